@@ -1,0 +1,1 @@
+"""The template and the trial. They need only the standard library and torch."""

@@ -1,0 +1,61 @@
+"""Importing a benchmark and calling it."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from sweeps.harness.failures import Failure
+from sweeps.harness.protocol import Request, Target
+from sweeps.workload import Workload
+
+
+def load_benchmark(target: Target) -> Callable[..., Any]:
+    if target.kind == "file":
+        module = import_file(Path(target.location))
+    else:
+        sys.path.append(str(Path.cwd()))  # the spec's folder
+        module = importlib.import_module(target.location)
+    benchmark = getattr(module, target.function, None)
+    if not callable(benchmark):
+        names = [name for name, value in vars(module).items() if inspect.isfunction(value)]
+        close = difflib.get_close_matches(target.function, names, n=1)
+        fix = f"did you mean `{close[0]}`?" if close else f"it has: {', '.join(names) or 'none'}"
+        raise Failure(f"{target.location} has no function `{target.function}`; {fix}")
+    return benchmark  # type: ignore[no-any-return]
+
+
+def import_file(path: Path) -> ModuleType:
+    """Imports a file as `python file.py` would see it, with its neighbours importable."""
+    sys.path.insert(0, str(path.parent))
+    name = f"{path.stem}_benchmark" if path.stem in sys.modules else path.stem
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise Failure(f"{path} is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def build_workload(benchmark: Callable[..., Any], request: Request) -> Any:
+    """Runs the benchmark's set-up, and returns a callable or a Workload."""
+    arguments = dict(request.params)
+    if "device" in inspect.signature(benchmark).parameters:
+        arguments["device"] = request.device
+    built = benchmark(**arguments)
+    call = built.call if isinstance(built, Workload) else built
+    if not callable(call):
+        raise Failure(
+            f"the benchmark returned {type(call).__name__} where the call to time should be; "
+            "return a function, as in `return lambda: x * 2`"
+        )
+    if inspect.isgeneratorfunction(call) or inspect.iscoroutinefunction(call):
+        raise Failure("calling a generator or async function does no work; return a plain function")
+    return built

@@ -1,0 +1,41 @@
+"""A trial's cores and threads: setting them, and reading back what really holds."""
+
+from __future__ import annotations
+
+import os
+import re
+
+import torch
+
+from sweeps.harness.failures import Failure
+from sweeps.harness.protocol import Message, Request
+
+_THREAD_COUNT = re.compile(r"(omp|mkl)_get_max_threads\(\) : (\d+)")
+
+
+def pin(request: Request) -> None:
+    if request.cpus:
+        os.sched_setaffinity(0, request.cpus)
+    # The libraries have read these already. They are for programs that the benchmark starts.
+    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(request.threads)
+    torch.set_num_threads(request.threads)  # OpenMP and MKL follow it.
+
+
+def read_back(request: Request) -> Message:
+    """Raises Failure if the trial did not run as its case says."""
+    counts = dict(_THREAD_COUNT.findall(torch.__config__.parallel_info()))
+    threads = {f"{library}_threads": int(count) for library, count in counts.items()}
+    threads["torch_threads"] = torch.get_num_threads()
+    cpus = sorted(os.sched_getaffinity(0)) if request.cpus else None
+    for name, count in threads.items():
+        if count != request.threads:
+            raise Failure(
+                f"{name} is {count} but the case has {request.threads}; "
+                "leave thread counts to `threads` in the spec",
+                cpus=cpus,
+                **threads,
+            )
+    if cpus and cpus != sorted(request.cpus):
+        message = f"the trial was pinned to CPUs {request.cpus} but ended on {cpus}"
+        raise Failure(message, cpus=cpus, **threads)
+    return {"cpus": cpus, **threads}

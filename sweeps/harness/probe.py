@@ -1,0 +1,20 @@
+"""What a node finds out before the sweep: whether the benchmark loads, and which GPUs it has."""
+
+from __future__ import annotations
+
+import inspect
+
+from sweeps.harness.gpu import list_gpus
+from sweeps.harness.loading import load_benchmark
+from sweeps.harness.protocol import Message, Target
+
+
+def probe(target: Target, *, gpus: bool) -> Message:
+    parameters = inspect.signature(load_benchmark(target)).parameters.values()
+    named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters)
+    return {
+        "accepted": None if takes_any else [p.name for p in named],
+        "required": [p.name for p in named if p.default is p.empty],
+        "gpus": list_gpus() if gpus else [],
+    }

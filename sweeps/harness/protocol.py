@@ -1,0 +1,103 @@
+"""What an agent says to templates and trials: JSON lines over Unix sockets.
+
+It is JSON and not pickle because the two ends may be different versions of Python.
+"""
+
+from __future__ import annotations
+
+import json
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+Message = dict[str, Any]
+_MOST_DESCRIPTORS = 250  # Linux passes at most 253 in one message.
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where a benchmark's code is."""
+
+    kind: str  # "file" or "module"
+    location: str
+    function: str = ""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to time a call."""
+
+    min_time: float
+    warmup: float
+
+
+@dataclass(frozen=True)
+class Request:
+    """One trial."""
+
+    target: Target
+    settings: Settings
+    params: dict[str, Any]
+    device: str
+    threads: int
+    seed: int
+    cpus: list[int] = field(default_factory=list)  # empty where pinning is not possible
+    gpu: str | None = None  # as CUDA_VISIBLE_DEVICES names it
+
+    @classmethod
+    def from_json(cls, fields: Message) -> Request:
+        nested = {"target": Target(**fields["target"]), "settings": Settings(**fields["settings"])}
+        return cls(**{**fields, **nested})
+
+
+class Channel:
+    """One end of a socket pair."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._socket = connection
+        self._buffer = bytearray()
+        self._descriptors: list[int] = []
+
+    @classmethod
+    def from_descriptor(cls, descriptor: int) -> Channel:
+        connection = socket.socket(fileno=descriptor)
+        connection.set_inheritable(False)
+        return cls(connection)
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
+        for start in range(0, len(descriptors), _MOST_DESCRIPTORS):
+            socket.send_fds(self._socket, [b" "], descriptors[start : start + _MOST_DESCRIPTORS])
+        self._socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self) -> Message | None:
+        """The next message, or None once the other end has closed."""
+        while not self.has_message():
+            if not self.read():
+                return None
+        line, _, self._buffer = self._buffer.partition(b"\n")
+        message: Message = json.loads(line)
+        return message
+
+    def has_message(self) -> bool:
+        return b"\n" in self._buffer
+
+    def read(self) -> bool:
+        """Reads once, and returns whether the other end is still there."""
+        try:
+            data, descriptors, _, _ = socket.recv_fds(self._socket, 65536, _MOST_DESCRIPTORS)
+        except ConnectionError:
+            return False
+        self._buffer += data
+        self._descriptors += descriptors
+        return bool(data)
+
+    def take_descriptors(self, count: int) -> list[int]:
+        taken, self._descriptors = self._descriptors[:count], self._descriptors[count:]
+        return taken

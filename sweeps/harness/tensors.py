@@ -1,0 +1,60 @@
+"""Finding the tensors that a call uses, and describing them as they really are."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+
+from sweeps.harness.protocol import Message
+
+_MOST_DEPTH = 4
+_MOST_ITEMS = 1_000
+_MOST_DESCRIBED = 32
+
+
+def named_tensors(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, torch.Tensor]]:
+    """The tensors in nested lists and mappings."""
+    if isinstance(value, torch.Tensor):
+        yield name, value
+    elif isinstance(value, Mapping | list | tuple) and depth < _MOST_DEPTH:
+        items = value.items() if isinstance(value, Mapping) else enumerate(value)
+        for key, item in itertools.islice(items, _MOST_ITEMS):
+            yield from named_tensors(item, f"{name}[{key}]" if name else str(key), depth + 1)
+
+
+def captured_values(call: Callable[..., Any]) -> dict[str, Any]:
+    """What a closure, partial or bound method holds on to: the inputs of a plain callable."""
+    if isinstance(call, functools.partial):
+        return {**captured_values(call.func), "args": call.args, **call.keywords}
+    if not inspect.isfunction(call):
+        return {"self": getattr(call, "__self__", None)}
+    values = {"defaults": call.__defaults__}
+    for name, cell in zip(call.__code__.co_freevars, call.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # a variable that is not assigned yet
+            values[name] = cell.cell_contents
+    return values
+
+
+def is_dense(tensor: torch.Tensor) -> bool:
+    """Whether it has a plain shape and strides."""
+    return tensor.layout == torch.strided and not tensor.is_nested
+
+
+def describe_tensors(tensors: Mapping[str, torch.Tensor]) -> list[Message]:
+    return [
+        {
+            "name": name,
+            "shape": None if tensor.is_nested else list(tensor.shape),
+            "strides": list(tensor.stride()) if is_dense(tensor) else None,
+            "dtype": str(tensor.dtype).removeprefix("torch."),
+            "device": str(tensor.device),
+            "contiguous": tensor.is_contiguous() if is_dense(tensor) else None,
+        }
+        for name, tensor in itertools.islice(tensors.items(), _MOST_DESCRIBED)
+    ]

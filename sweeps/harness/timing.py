@@ -1,0 +1,129 @@
+"""Timing a call: warm-up, calibration and blocks."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from sweeps.harness.failures import Failure
+from sweeps.harness.protocol import Settings
+
+# Long enough to hide the clock's cost, short enough that most blocks miss every interruption.
+_BLOCK_S = 1e-3
+_BLOCKS_IN_LONG_TRIALS = 200
+_MOST_CALLS_IN_BLOCK = 1_000_000
+_MOST_BLOCKS = 10_000
+_MOST_CALLS_WITHOUT_TICK = 1_000
+# Untimed set-up may stretch a trial to this many times `min_time`, and no further.
+_MOST_STRETCH = 10
+
+
+def _nothing(*_: Any) -> None:
+    pass
+
+
+class Timer:
+    """Times blocks of calls. Every time it returns is in seconds for one call."""
+
+    def __init__(
+        self,
+        call: Callable[[], Any],
+        settings: Settings,
+        *,
+        before_each: Callable[[], Any] | None = None,
+        synchronize: Callable[[], Any] = _nothing,
+        inspect_first_result: Callable[[Any], None] = _nothing,
+        clock: Callable[[], float] = time.perf_counter,
+    ) -> None:
+        self._call = call
+        self._settings = settings
+        self._before_each = before_each
+        self._synchronize = synchronize
+        self._inspect_first_result = inspect_first_result
+        self._clock = clock
+        self.first_call_s: float | None = None
+        self.calls_per_block = 1
+
+    def warm_up(self) -> None:
+        """Makes untimed calls for at least `warmup`, and finds how many fill a block."""
+        min_time, warmup = self._settings.min_time, self._settings.warmup
+        if not min_time and not warmup:
+            return
+        block_s = max(_BLOCK_S, min_time / _BLOCKS_IN_LONG_TRIALS)
+        self._first_call()
+        # The first call may be all one-off work, so the warm-up counts from its end.
+        start = self._clock()
+        calls = 1
+        while True:
+            before = self._clock()
+            self._time_calls(calls)
+            now = self._clock()
+            if now <= before and calls >= _MOST_CALLS_WITHOUT_TICK:
+                raise Failure(
+                    f"the clock did not advance over {calls:,} calls; calibration stopped"
+                )
+            fitting = math.ceil(calls * block_s / (now - before)) if now > before else calls * 10
+            fitting = min(fitting, _MOST_CALLS_IN_BLOCK)
+            if fitting <= 2 * calls and now - start >= warmup:
+                break
+            calls = min(fitting, calls * 10)
+        if min_time:
+            self.calls_per_block = fitting
+
+    def measure(self) -> list[float]:
+        """Times blocks until they add up to `min_time`."""
+        min_time = self._settings.min_time
+        give_up = self._clock() + _MOST_STRETCH * min_time
+        samples = [self.block()]
+        timed = samples[0] * self.calls_per_block
+        while timed < min_time and len(samples) < _MOST_BLOCKS and self._clock() < give_up:
+            samples.append(self.block())
+            timed += samples[-1] * self.calls_per_block
+        return samples
+
+    def block(self) -> float:
+        if self.first_call_s is None:
+            seconds = self._first_call()
+        else:
+            seconds = self._time_calls(self.calls_per_block)
+        if seconds <= 0:
+            raise Failure("the clock did not advance over a timed block; raise `min_time`")
+        return seconds / self.calls_per_block
+
+    def _first_call(self) -> float:
+        results: list[Any] = []
+        call = self._call
+        self.first_call_s = self._time_calls(1, lambda: results.append(call()))
+        self._inspect_first_result(results.pop())
+        return self.first_call_s
+
+    def _time_calls(self, calls: int, call: Callable[[], Any] | None = None) -> float:
+        call = self._call if call is None else call
+        clock, synchronize, before_each = self._clock, self._synchronize, self._before_each
+        collecting = gc.isenabled()
+        gc.disable()  # Between blocks it runs as usual, so cyclic garbage does not pile up.
+        try:
+            if before_each is None:
+                loop = itertools.repeat(None, calls)
+                synchronize()
+                start = clock()
+                for _ in loop:
+                    call()
+                synchronize()
+                return clock() - start
+            total = 0.0
+            for _ in range(calls):
+                before_each()
+                synchronize()
+                start = clock()
+                call()
+                synchronize()
+                total += clock() - start
+            return total
+        finally:
+            if collecting:
+                gc.enable()
