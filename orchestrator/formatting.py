@@ -1,0 +1,57 @@
+"""Numbers and params as people read them."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from sweeps.layout import is_layout
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def format_seconds(seconds: float) -> str:
+    """A measured time, to three significant digits."""
+    for unit, scale in (("ns", 1e-9), ("µs", 1e-6), ("ms", 1e-3)):
+        if seconds < 999.5 * scale:
+            return f"{seconds / scale:.3g} {unit}"
+    return f"{seconds:.3g} s" if seconds < 999.5 else f"{seconds:,.0f} s"
+
+
+def format_duration(seconds: float) -> str:
+    """Time on the wall clock, to the second."""
+    minutes, whole_seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h {minutes:02}m"
+    return f"{minutes}m {whole_seconds:02}s" if minutes else f"{whole_seconds}s"
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1000:
+            return f"{count:.3g} {unit}"
+        count /= 1024
+    return f"{count:.3g} GiB"
+
+
+def format_params(params: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={format_value(value)}" for name, value in params.items())
+
+
+def format_value(value: Any) -> str:
+    if is_layout(value):
+        return _format_layout(value)
+    if isinstance(value, str) and value and value.isprintable():
+        return value
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+def _format_layout(layout: Mapping[str, list[int]]) -> str:
+    text = "x".join(map(str, layout["shape"]))
+    if any(step != 1 for step in layout["steps"]):
+        text += f"/steps:{','.join(map(str, layout['steps']))}"
+    if layout["order"] != sorted(layout["order"]):
+        text += f"/order:{','.join(map(str, layout['order']))}"
+    return text

@@ -1,0 +1,1 @@
+"""From a YAML file to a validated spec to cases."""

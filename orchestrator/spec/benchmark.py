@@ -1,0 +1,47 @@
+"""Which code a spec's `benchmark` names. Nothing is imported here."""
+
+import pkgutil
+from pathlib import Path
+
+import sweeps.benchmarks
+from orchestrator.spec.problems import KeyProblem, suggest
+from sweeps.harness.protocol import Target
+
+
+def built_in_names() -> list[str]:
+    modules = pkgutil.iter_modules(sweeps.benchmarks.__path__)
+    return [module.name for module in modules if not module.name.startswith("_")]
+
+
+def resolve(benchmark: str, folder: Path) -> Target:
+    if benchmark in built_in_names():
+        return Target(kind="module", location=f"sweeps.benchmarks.{benchmark}", function=benchmark)
+    location, _, function = (part.strip() for part in benchmark.rpartition(":"))
+    if not location or not function.isidentifier():
+        if ".py" in benchmark:
+            raise _problem("name the function too, as in `bench.py:my_function`")
+        raise _problem(
+            "is not `file.py:function`, `package.module:function` or a built-in; "
+            + suggest(benchmark, built_in_names())
+        )
+    if location.endswith(".py"):
+        return Target(kind="file", location=str(existing_file(location, folder)), function=function)
+    if not all(part.isidentifier() for part in location.split(".")):
+        raise _problem(f"`{location}` is neither a .py file nor a module's name")
+    return Target(kind="module", location=location, function=function)
+
+
+def existing_file(location: str, folder: Path) -> Path:
+    try:
+        path = (folder / Path(location).expanduser()).resolve()
+        if path.is_file():
+            return path
+        beside = [file.name for file in path.parent.glob(f"*{path.suffix}")]
+    except (OSError, RuntimeError) as error:
+        raise _problem(f"cannot read {location}: {error}") from None
+    fix = suggest(path.name, beside[:20]) if beside else "paths are relative to the spec"
+    raise _problem(f"there is no file {path}; {fix}")
+
+
+def _problem(message: str) -> KeyProblem:
+    return KeyProblem(("benchmark",), message)

@@ -1,0 +1,103 @@
+"""From a spec's blocks to its cases."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from orchestrator.case import Case, canonical_json
+from orchestrator.formatting import format_params
+from orchestrator.spec import limits
+from orchestrator.spec.conditions import Condition
+from orchestrator.spec.model import Block, Spec
+from orchestrator.spec.problems import KeyProblem
+
+
+class ExpansionError(Exception):
+    def __init__(self, problems: list[KeyProblem]) -> None:
+        self.problems = problems
+
+
+class CaseSet:
+    """Cases in the order they first appear. A duplicate only adds its tags."""
+
+    def __init__(self) -> None:
+        self._cases: dict[str, Case] = {}
+        self._chars = 0
+
+    def add(self, case: Case) -> None:
+        self._chars += len(case.params_json)
+        if self._chars > limits.MAX_PARAMS_CHARS:
+            limit = limits.MAX_PARAMS_CHARS // 2**20
+            raise KeyProblem((), f"the params of all cases pass {limit} MiB; use smaller values")
+        first = self._cases.setdefault(case.case_id, case)
+        if first.tags != case.tags:
+            tags = tuple(dict.fromkeys(first.tags + case.tags))
+            self._cases[case.case_id] = replace(first, tags=tags)
+
+    def cases(self) -> list[Case]:
+        return list(self._cases.values())
+
+
+def placements(spec: Spec) -> list[tuple[str, int]]:
+    """Each device, with each thread count that applies to it."""
+    return [
+        (device, threads)
+        for device in dict.fromkeys(spec.devices)
+        for threads in (dict.fromkeys(spec.threads) if device == "cpu" else [1])
+    ]
+
+
+def expand(spec: Spec) -> list[Case]:
+    total = sum(map(_count, spec.cases)) * len(placements(spec))
+    if total > limits.MAX_CASES:
+        count = f"{total:,}" if total < 10**15 else "over 10^15"
+        message = (
+            f"{count} cases before conditions, and the limit is {limits.MAX_CASES:,}; "
+            "shrink a grid or `samples`"
+        )
+        raise ExpansionError([KeyProblem(("cases",), message)])
+    cases = CaseSet()
+    problems = []
+    for index, block in enumerate(spec.cases):
+        try:
+            for case in _block_cases(spec, block):
+                cases.add(case)
+        except KeyProblem as problem:
+            problems.append(KeyProblem(("cases", index, *problem.key), str(problem)))
+    if problems:
+        raise ExpansionError(problems)
+    return cases.cases()
+
+
+def _count(block: Block) -> int:
+    samples = block.fuzz.samples if block.fuzz else 1
+    return len(block.rows) * math.prod(map(len, block.grid.values())) * samples
+
+
+def _block_cases(spec: Spec, block: Block) -> Iterator[Case]:
+    conditions = block.conditions()
+    places = placements(spec)
+    tags = tuple(dict.fromkeys(block.tags))
+    # Draws come first, so that raising `samples` only adds cases at the block's end.
+    for drawn in block.fuzz.draws(spec.seed) if block.fuzz else [{}]:
+        for row in block.rows:
+            for values in itertools.product(*block.grid.values()):
+                params = {**row, **dict(zip(block.grid, values, strict=True)), **drawn}
+                params_json = canonical_json(params)
+                for device, threads in places:
+                    if not conditions or _meets(conditions, params, device, threads):
+                        yield Case.of(spec.benchmark, params_json, device, threads, tags)
+
+
+def _meets(conditions: list[Condition], params: dict[str, Any], device: str, threads: int) -> bool:
+    values = {**params, "device": device, "threads": threads}
+    for index, condition in enumerate(conditions):
+        try:
+            if not condition(values):
+                return False
+        except ValueError as error:
+            message = f"fails for {format_params(params)[:200]}: {error}; test for that case first"
+            raise KeyProblem(("where", index), message) from None
+    return True

@@ -1,0 +1,73 @@
+"""A spec file, read, overridden, validated and expanded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.case import Case
+from orchestrator.errors import UsageError
+from orchestrator.spec.benchmark import resolve
+from orchestrator.spec.document import Document, read_file
+from orchestrator.spec.expansion import ExpansionError, expand
+from orchestrator.spec.model import Spec
+from orchestrator.spec.overrides import apply_override
+from orchestrator.spec.problems import KeyProblem, SpecError, suggest
+from orchestrator.spec.validation import validate
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a run will measure."""
+
+    path: Path
+    spec: Spec
+    cases: list[Case]
+    tags: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+    @property
+    def name(self) -> str:
+        return self.spec.name or self.path.stem
+
+
+def load_plan(path: Path, overrides: Sequence[str] = (), tags: Sequence[str] = ()) -> Plan:
+    document = read_file(path)
+    if not isinstance(document.root.value, dict):
+        message = "a spec is a mapping that starts like `benchmark: bench.py:my_function`"
+        raise SpecError([*document.problems, document.root.problem((), message)])
+    for override in overrides:
+        apply_override(document, override)
+    _check_benchmark(document, path.parent)
+    spec = validate(document, Spec)
+    try:
+        cases = expand(spec)
+    except ExpansionError as error:
+        raise SpecError(
+            document.root.problem(problem.key, str(problem)) for problem in error.problems
+        ) from None
+    if not cases:
+        message = "the conditions drop every case; loosen `where`"
+        raise SpecError([document.root.problem(("cases",), message)])
+    warnings = [str(warning) for warning in document.warnings]
+    return Plan(path.absolute(), spec, _select(cases, tags), tags, warnings)
+
+
+def _check_benchmark(document: Document, folder: Path) -> None:
+    """Looks for the file before validation, so that its absence is listed with other problems."""
+    node = document.root.child("benchmark")
+    if node and isinstance(node.value, str) and node.value.isprintable():
+        try:
+            resolve(node.value.replace("\\", "/"), folder)
+        except KeyProblem as problem:
+            document.problems.append(document.root.problem(problem.key, str(problem)))
+
+
+def _select(cases: list[Case], tags: Sequence[str]) -> list[Case]:
+    if not tags:
+        return cases
+    known = {tag for case in cases for tag in case.tags}
+    for tag in tags:
+        if tag not in known:
+            raise UsageError(f"No case has the tag `{tag}`; {suggest(tag, known)}")
+    wanted = set(tags)
+    return [case for case in cases if wanted.intersection(case.tags)]

@@ -1,0 +1,36 @@
+"""`--set key.path=value`, applied to a document before it is validated."""
+
+from dataclasses import replace
+
+from orchestrator.spec import limits
+from orchestrator.spec.document import Document, Node, parse
+from orchestrator.spec.problems import Problem, SpecError
+
+
+def apply_override(document: Document, override: str) -> None:
+    source = f"--set {override}"
+    key, equals, text = override.partition("=")
+    parts = key.strip().replace("[", ".").replace("]", "").split(".")
+    if not equals or not all(parts) or len(parts) > limits.MAX_NESTING:
+        raise SpecError([Problem(source, None, (), "write key=value, such as measure.rounds=3")])
+    value = parse(text.encode(errors="surrogateescape"), source)
+    document.problems += value.problems
+    document.warnings += value.warnings
+    document.root = _with_value(document.root, parts, replace(value.root, line=None))
+
+
+def _with_value(node: Node, parts: list[str], value: Node) -> Node:
+    """Copies the nodes on the way, since an alias may share them with another key."""
+    if not parts:
+        return value
+    part, *rest = parts
+    if isinstance(node.value, list):
+        if not part.isdecimal() or int(part) >= len(node.value):
+            message = f"`{part}` is not a position in a list of {len(node.value)}; count from 0"
+            raise SpecError([Problem(value.source, None, (), message)])
+        items = list(node.value)
+        items[int(part)] = _with_value(items[int(part)], rest, value)
+        return replace(node, value=items)
+    entries = dict(node.value) if isinstance(node.value, dict) else {}
+    entries[part] = _with_value(entries.get(part, Node(value.source, None, None)), rest, value)
+    return replace(node, value=entries)

@@ -1,0 +1,55 @@
+"""The type of an unquoted YAML value, as a person means it.
+
+PyYAML follows YAML 1.1, where `no` is false, `010` is 8, `1:30` is 90 and `1e-3` is text.
+"""
+
+import math
+import re
+from typing import Any
+
+_DIGITS = r"[0-9]+(?:_[0-9]+)*"
+_INTEGER = re.compile(rf"[-+]?{_DIGITS}")
+_PREFIXED_INTEGER = re.compile(r"0x[0-9a-fA-F]+|0o[0-7]+")
+_FLOAT = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_NOT_FINITE = re.compile(r"[-+]?\.(?:inf|nan)", re.IGNORECASE)
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_LONGEST_NUMBER = 100
+
+_LOOKALIKES = [
+    (re.compile(r"yes|no|on|off", re.IGNORECASE), "write true or false for a boolean"),
+    (re.compile(r"None"), "write null for Python's None"),
+    (re.compile(r"[0-9]+ ?(?:\*\*?|<<|\^) ?[0-9]+"), "a spec does no arithmetic"),
+    (re.compile(r"[-+]?[0-9]+(?:[, ][0-9]+)+"), "write a list in [brackets], a number as 1000.5"),
+]
+
+
+def read_scalar(text: str) -> Any:
+    """Raises ValueError, with the fix, where any reading would be a guess."""
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if len(text) <= _LONGEST_NUMBER:
+        if _INTEGER.fullmatch(text):
+            return int(text)
+        if _PREFIXED_INTEGER.fullmatch(text):
+            return int(text, 0)
+        if _FLOAT.fullmatch(text) and math.isfinite(number := float(text)):
+            return number
+        if _FLOAT.fullmatch(text) or _NOT_FINITE.fullmatch(text):
+            raise ValueError(f'{text} is not a finite number; pass "inf" and call float() on it')
+    if text.startswith(("\u201c", "\u201d", "\u2018", "\u2019")):
+        raise ValueError('typographic quotes would become part of the value; use plain "quotes"')
+    if re.match(r"\([-0-9]", text):
+        raise ValueError("YAML has no tuples; write a list in square brackets, such as [64, 64]")
+    if re.match("[\u2212\u2013][0-9]", text):
+        raise ValueError("this is a typographic dash; use the plain - for a minus sign")
+    if text != text.strip():
+        raise ValueError("there is a non-breaking space here; replace it with a plain space")
+    return text
+
+
+def lookalike_advice(text: str) -> str | None:
+    """Why unquoted text may not be what its writer meant."""
+    for pattern, advice in _LOOKALIKES:
+        if len(text) <= _LONGEST_NUMBER and pattern.fullmatch(text):
+            return f"`{text}` is read as text; {advice}, or quote it to keep it as it is"
+    return None
