@@ -1,0 +1,17 @@
+"""The agent inside a Ray worker."""
+
+import os
+from pathlib import Path
+
+from orchestrator.node.agent import Agent
+from orchestrator.node.messages import Allowance, Job
+
+
+class AgentActor(Agent):
+    def __init__(self, job: Job, allowance: Allowance) -> None:
+        # Ray puts our packages and its own vendored ones there, and no trial should see either.
+        entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+        added_by_ray = {"runtime_resources", "thirdparty_files"}
+        kept = [entry for entry in entries if entry and added_by_ray.isdisjoint(Path(entry).parts)]
+        os.environ["PYTHONPATH"] = os.pathsep.join(kept)
+        super().__init__(job, allowance)

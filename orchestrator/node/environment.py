@@ -1,0 +1,32 @@
+"""The environment of a trial: an allow-list, so that it is the same from any shell or Ray node."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from orchestrator.node.messages import Arm
+
+_INHERITED = re.compile(
+    r"PATH|HOME|USER|LOGNAME|LANG|LC_.*|TZ|TMPDIR|XDG_CACHE_HOME|CC|CXX|CPATH|LIBRARY_PATH"
+    r"|(LD|DYLD|CUDA|CUBLAS|CUDNN|NVIDIA|HIP|HSA|ROCM|ROCR|TRITON|ATEN|PYTORCH)_.*|TORCH.*"
+)
+# These lead to the agent's own packages. Another interpreter would load the agent's torch.
+_OF_THIS_INTERPRETER = re.compile(r"PYTHONPATH|PYTHONHOME|PYTHONUSERBASE|VIRTUAL_ENV|CONDA_PREFIX")
+_SECRET = re.compile(r"TOKEN|SECRET|PASSWORD|CREDENTIAL|_KEY")
+_DEFAULTS = {
+    "OPENBLAS_NUM_THREADS": "1",  # NumPy would start a pool, and a fork keeps only one thread.
+    "PYTHONHASHSEED": "0",
+    "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",  # macOS otherwise aborts forked children.
+}
+# Each trial raises these to its case's count.
+THREAD_VARIABLES = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+def trial_environment(arm: Arm, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
+    kept = {
+        name: value
+        for name, value in inherited.items()
+        if (_INHERITED.fullmatch(name) and not _SECRET.search(name))
+        or (arm.python is None and _OF_THIS_INTERPRETER.fullmatch(name))
+    }
+    return {**kept, **_DEFAULTS, **arm.env, **THREAD_VARIABLES}

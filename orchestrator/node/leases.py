@@ -1,0 +1,167 @@
+"""Cores and GPUs, leased across the whole host with file locks.
+
+The kernel drops a lock when its last holder dies, so there is never a stale lease to wait out.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from orchestrator.node.topology import Core
+
+T = TypeVar("T")
+_POLL_S = 0.01
+_PATIENCE_S = 10
+
+
+class Closed(Exception):
+    """The pool was closed while a lease was awaited."""
+
+
+@dataclass(frozen=True)
+class Gpu:
+    selector: str
+    name: str
+    uuid: str
+    memory_bytes: int
+
+
+@dataclass
+class Lease:
+    cores: list[Core] = field(default_factory=list)
+    gpu: Gpu | None = None
+    locks: list[int] = field(default_factory=list)
+
+
+class LeasePool:
+    """One agent's share of the host: at most `capacity` of `cores` at a time."""
+
+    def __init__(
+        self, cores: Sequence[Core], capacity: int, on_long_wait: Callable[[], None] = lambda: None
+    ) -> None:
+        self._cores = cores
+        self._free = capacity
+        self._on_long_wait = on_long_wait
+        self._changed = threading.Condition()
+        self._own_turn = threading.Lock()
+        self._closed = False
+        self._numa_nodes: dict[int, list[Core]] = {}
+        for core in reversed(cores):  # CPU 0 serves the most interrupts, so it goes last.
+            self._numa_nodes.setdefault(core.numa_node, []).append(core)
+        self._name = hashlib.sha256(repr([core.id for core in cores]).encode()).hexdigest()[:12]
+        # Not TMPDIR, which differs between users and jobs on one host.
+        self._folder = Path(os.environ.get("SWEEP_LEASE_DIR") or "/tmp/sweep-leases")
+        with contextlib.suppress(FileExistsError):
+            self._folder.mkdir(parents=True)
+            self._folder.chmod(0o1777)
+
+    def acquire(self, cores: int, gpus: Sequence[Gpu] = ()) -> Lease:
+        """Waits for that many cores and, if any are given, one of the GPUs."""
+        lease = Lease()
+        try:
+            if gpus:
+                lease.gpu = self._wait(lambda: self._try_gpu(gpus, lease))
+            with self._own_turn:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._closed or self._free >= cores)
+                with self._host_turn():
+                    self._wait(lambda: self._try_cores(cores, lease), self._on_long_wait)
+        except BaseException:
+            self.release(lease)
+            raise
+        return lease
+
+    def release(self, lease: Lease) -> None:
+        with self._changed:
+            _unlock(lease.locks)
+            self._free += len(lease.cores)
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    @contextlib.contextmanager
+    def _host_turn(self) -> Iterator[None]:
+        """Makes runs take turns, so that narrow cases cannot starve another run's wide one.
+
+        Whoever waits for the turn holds the queue, so the one who just had it cannot go again.
+        """
+        queue = self._wait(lambda: self._try_lock(f"queue-{self._name}"), self._on_long_wait)
+        try:
+            turn = self._wait(lambda: self._try_lock(f"turn-{self._name}"), self._on_long_wait)
+        finally:
+            _unlock([queue])
+        try:
+            yield
+        finally:
+            _unlock([turn])
+
+    def _wait(
+        self, attempt: Callable[[], T | None], on_long_wait: Callable[[], None] = lambda: None
+    ) -> T:
+        deadline = time.monotonic() + _PATIENCE_S
+        with self._changed:
+            while not self._closed:
+                if (result := attempt()) is not None:
+                    return result
+                if time.monotonic() > deadline:
+                    on_long_wait()
+                    deadline = float("inf")
+                self._changed.wait(_POLL_S)
+        raise Closed
+
+    def _try_gpu(self, gpus: Sequence[Gpu], lease: Lease) -> Gpu | None:
+        for gpu in gpus:
+            if (lock := self._try_lock(f"gpu-{gpu.uuid}")) is not None:
+                lease.locks.append(lock)
+                return gpu
+        return None
+
+    def _try_cores(self, count: int, lease: Lease) -> Lease | None:
+        """Takes all of them or none, so that two runs never hold half of each other's."""
+        nodes = self._numa_nodes.values()
+        groups = [node for node in nodes if len(node) >= count]
+        for group in groups or [[core for node in nodes for core in node]]:
+            taken: dict[Core, int] = {}
+            for core in group:
+                if (lock := self._try_lock(f"core-{core.id}")) is not None:
+                    taken[core] = lock
+                if len(taken) == count:
+                    lease.cores += taken
+                    lease.locks += taken.values()
+                    self._free -= count
+                    return lease
+            _unlock(taken.values())
+        return None
+
+    def _try_lock(self, name: str) -> int | None:
+        path = self._folder / name
+        try:
+            # In a sticky folder O_CREAT is refused on another user's file, so try without first.
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        except FileNotFoundError:
+            with contextlib.suppress(FileExistsError):
+                path.touch(exist_ok=False)
+                path.chmod(0o444)
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return None
+        return descriptor
+
+
+def _unlock(locks: Iterable[int]) -> None:
+    for lock in locks:
+        fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough while a template has a copy.
+        os.close(lock)

@@ -1,0 +1,112 @@
+"""What passes between the driver and an agent."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestrator.case import Case
+from sweeps.harness.protocol import Settings, Target
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str = "default"
+    python: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    params: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ShippedFile:
+    path: str  # absolute, on the driver
+    content: bytes
+    executable: bool
+
+
+@dataclass(frozen=True)
+class Job:
+    """What an agent needs to know about a run."""
+
+    target: Target
+    folder: str  # the spec's, on the driver
+    files: list[ShippedFile]
+    arms: list[Arm]
+    settings: Settings
+    timeout: float
+    seed: int
+    wants_gpus: bool
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What a node has declared to Ray. None sets no cap."""
+
+    node: str
+    cpus: int | None = None
+    gpus: int | None = None
+
+
+@dataclass(frozen=True)
+class Offer:
+    """One kind of hardware on a node."""
+
+    device: str
+    hardware: str
+    capacity: int  # cores, or GPUs
+
+
+@dataclass(frozen=True)
+class Task:
+    """One round of one case: a trial for each arm."""
+
+    case: Case
+    hardware: str
+    round: int
+
+
+@dataclass(frozen=True)
+class Ready:
+    node: str
+    offers: list[Offer]
+    probes: dict[str, dict[str, Any]]  # by arm
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """The benchmark cannot be loaded on this node."""
+
+    node: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    node: str
+    task: Task
+    rows: list[Row]
+
+
+@dataclass(frozen=True)
+class Faulted:
+    """The machine, not the benchmark, kept a task from finishing."""
+
+    node: str
+    task: Task
+    reason: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    node: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Lost:
+    node: str
+    reason: str
+
+
+Event = Ready | Unusable | Finished | Faulted | Notice | Lost

@@ -1,0 +1,77 @@
+"""The physical cores that this process may use."""
+
+import math
+import os
+import platform
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.node.cgroups import cpu_quota
+
+
+@dataclass(frozen=True)
+class Core:
+    id: int  # Its lowest logical CPU, so that every process on the host calls it the same.
+    cpu: int  # The logical CPU to run on. Its SMT siblings stay idle.
+    numa_node: int
+
+
+@dataclass(frozen=True)
+class Topology:
+    model: str
+    cores: list[Core]
+    quota: float | None = None
+    can_pin: bool = True
+
+    def capacity(self, declared: int | None) -> int:
+        """How many cores may be busy at once."""
+        caps = [len(self.cores), declared]
+        if self.quota is not None:
+            caps.append(max(1, math.floor(self.quota)))
+        return min(cap for cap in caps if cap is not None)
+
+    def notes(self) -> list[str]:
+        if not self.can_pin:
+            return ["this system cannot pin threads, so trials run unpinned and will be noisier"]
+        if self.quota is not None and self.quota < 1:
+            return [f"a quota of {self.quota:g} CPUs will throttle trials and inflate their times"]
+        return []
+
+
+def detect_topology() -> Topology:
+    if sys.platform == "darwin":
+        model, count = subprocess.check_output(
+            ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string", "hw.physicalcpu"], text=True
+        ).splitlines()
+        return Topology(model, [Core(i, i, 0) for i in range(int(count))], can_pin=False)
+    # The kernel has already narrowed the affinity mask to the cpuset.
+    return read_topology(Path("/"), os.sched_getaffinity(os.getpid()))
+
+
+def read_topology(root: Path, allowed: set[int]) -> Topology:
+    cores: dict[int, Core] = {}
+    for cpu in sorted(allowed):
+        folder = root / f"sys/devices/system/cpu/cpu{cpu}"
+        siblings = folder / "topology/thread_siblings_list"
+        # Sandboxed kernels have no topology, and then each CPU counts as a core.
+        core = int(re.split("[,-]", siblings.read_text())[0]) if siblings.exists() else cpu
+        numa_node = next((int(link.name[4:]) for link in folder.glob("node[0-9]*")), 0)
+        cores.setdefault(core, Core(core, cpu, numa_node))
+    return Topology(_model(root), list(cores.values()), cpu_quota(root))
+
+
+def _model(root: Path) -> str:
+    info: dict[str, str] = {}
+    for line in (root / "proc/cpuinfo").read_text().splitlines():
+        key, _, value = line.partition(":")
+        info.setdefault(key.strip(), " ".join(value.split()))
+    if "CPU part" in info:
+        return f"{platform.machine()} {info.get('CPU implementer')}:{info['CPU part']}"
+    name = info.get("model name", platform.machine())
+    # Hypervisors give several generations one name, such as "AMD EPYC".
+    if not re.search(r"\d{3}", name) and "cpu family" in info:
+        return f"{name} (family {info['cpu family']} model {info.get('model')})"
+    return name

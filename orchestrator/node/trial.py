@@ -1,0 +1,165 @@
+"""The agent's handle on a trial's process."""
+
+import contextlib
+import os
+import re
+import select
+import signal
+import socket
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from orchestrator.node.log import BoundedLog
+from orchestrator.node.messages import Row
+from orchestrator.node.template import MachineFault, Template
+from sweeps.harness.processes import kill_group
+from sweeps.harness.protocol import Channel, Message
+
+_STEP_NAMES = {"probe": "loading", "set_up": "set-up", "warm_up": "warm-up", "finish": "the checks"}
+_TEMPLATE_PATIENCE_S = 60
+_STACK_DUMP_S = 0.2
+_EXIT_GRACE_S = 1
+
+
+class Trial:
+    """Collects the replies to its steps in `row`. After a failure `row` has a `status`."""
+
+    def __init__(self, template: Template, locks: Sequence[int], timeout: float) -> None:
+        self.row: Row = {}
+        self.log = BoundedLog()
+        self.busy_s = 0.0
+        self._timeout = timeout
+        self._oom_kills = _count_oom_kills()
+        self._pid: int | None = None
+        self._exit_code: int | None = None
+        self._exiting = False
+        keeper, their_keeper = socket.socketpair()
+        channel, their_channel = socket.socketpair()
+        self._keeper, self._channel = Channel(keeper), Channel(channel)
+        self._output, their_output = os.pipe()
+        os.set_blocking(self._output, False)
+        self._poll = select.poll()
+        for source in (self._keeper, self._channel, self._output):
+            self._poll.register(source, select.POLLIN)
+        try:
+            template.fork([their_keeper.fileno(), their_channel.fileno(), their_output, *locks])
+        except MachineFault:
+            self._close_descriptors()
+            raise
+        finally:
+            their_keeper.close()
+            their_channel.close()
+            os.close(their_output)
+
+    @property
+    def failed(self) -> bool:
+        return "status" in self.row
+
+    def step(self, name: str, **arguments: Any) -> None:
+        if not self.failed:
+            start = time.monotonic()
+            with contextlib.suppress(ConnectionError):  # Its death is reported by the template.
+                self._channel.send({"step": name, **arguments})
+            self.row |= self._reply(name, start + self._timeout - self.busy_s)
+            self.busy_s += time.monotonic() - start
+            self._exiting = self.failed or name in ("probe", "finish")
+
+    def close(self) -> None:
+        """Returns once the process and all that it started are gone."""
+        try:
+            if not (self._exiting and self._wait_for_exit(_EXIT_GRACE_S)):
+                self._kill()
+        except MachineFault:
+            if self._pid:
+                kill_group(self._pid)
+        finally:
+            self._read_output()
+            self._close_descriptors()
+
+    def _reply(self, step: str, deadline: float) -> Message:
+        during = f"during {_STEP_NAMES.get(step, 'timing')}"
+        while not self._channel.has_message():
+            if self._exit_code is not None:
+                return self._death(self._exit_code, during)
+            if not self._pump(deadline):
+                return self._time_out(during)
+        return self._channel.receive() or {}
+
+    def _time_out(self, during: str) -> Message:
+        if self._pid is None:
+            raise MachineFault("the template did not fork in time")
+        self._signal(signal.SIGUSR1)  # It prints its stack into the log.
+        self._wait_for_exit(_STACK_DUMP_S)
+        self._kill()
+        message = f"no result in {self._timeout:g} s (`measure.timeout`); stopped {during}"
+        return {"status": "timeout", "message": message}
+
+    def _death(self, code: int, during: str) -> Message:
+        if code == -signal.SIGKILL and _count_oom_kills() > self._oom_kills:
+            return {"status": "oom", "message": f"killed by the kernel for lack of memory {during}"}
+        return {"status": "crashed", "message": f"{describe_exit(code)} {during}"}
+
+    def _signal(self, number: int) -> None:
+        if self._pid and self._exit_code is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pid, number)
+
+    def _kill(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            self._keeper.send({"kill": True})
+        if not self._wait_for_exit(_TEMPLATE_PATIENCE_S):
+            raise MachineFault("a trial could not be killed")
+
+    def _wait_for_exit(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self._exit_code is None and self._pump(deadline):
+            pass
+        return self._exit_code is not None
+
+    def _pump(self, deadline: float) -> bool:
+        """Takes in whatever arrives next. Returns False once the deadline has passed."""
+        remaining = deadline - time.monotonic()
+        ready = [source for source, _ in self._poll.poll(max(0.0, remaining) * 1000)]
+        if self._output in ready and not self._read_output():
+            self._poll.unregister(self._output)
+        if self._channel.fileno() in ready:
+            # A reply is read whole before the news of the exit that follows it.
+            if not self._channel.read():
+                self._poll.unregister(self._channel)
+        elif self._keeper.fileno() in ready:
+            if not self._keeper.read():
+                raise MachineFault("the template died")
+            while self._keeper.has_message() and (message := self._keeper.receive()):
+                self._pid = message.get("pid", self._pid)
+                self._exit_code = message.get("exit")
+        return remaining > 0 or self._channel.has_message()
+
+    def _read_output(self) -> bool:
+        try:
+            data = os.read(self._output, 2**20)
+        except BlockingIOError:
+            return True
+        self.log.add(data)
+        return bool(data)
+
+    def _close_descriptors(self) -> None:
+        self._keeper.close()
+        self._channel.close()
+        os.close(self._output)
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    name = signal.Signals(-code).name if -code in list(signal.Signals) else f"signal {-code}"
+    return f"killed by {name} ({signal.strsignal(-code)})"
+
+
+def _count_oom_kills() -> int:
+    """A SIGKILL does not say who sent it, but the kernel counts its own."""
+    with contextlib.suppress(OSError):
+        if match := re.search(rb"\noom_kill (\d+)", Path("/proc/vmstat").read_bytes()):
+            return int(match[1])
+    return 0
