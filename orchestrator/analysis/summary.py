@@ -1,0 +1,90 @@
+"""A run by case: its rounds reduced to one row for each case, kind of hardware and arm."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from orchestrator.status import worst
+from orchestrator.store.schema import TRIALS
+
+_KEYS = ["run_id", "case_id", "hardware", "arm"]
+_OF_THE_CASE = [
+    "sweep",
+    "benchmark",
+    "params",
+    "tags",
+    "device",
+    "threads",
+    "torch_version",
+    "revision",
+]
+_MEDIANS = ["median_s", "first_call_s", "peak_memory_bytes"]
+TRIAL_COLUMNS = [*_KEYS, *_OF_THE_CASE, *_MEDIANS, "status", "message", "flags", "node"]
+
+CASES = pa.schema(
+    [
+        *(TRIALS.field(name) for name in [*_KEYS, *_OF_THE_CASE, "status", "message"]),
+        ("rounds", pa.int64()),
+        *(TRIALS.field(name) for name in _MEDIANS),
+        ("fastest_s", pa.float64()),
+        ("slowest_s", pa.float64()),
+        ("spread", pa.float64()),
+        TRIALS.field("flags"),
+        ("nodes", pa.list_(pa.string())),
+    ]
+)
+_GROUPS_AT_ONCE = 4096
+
+
+def summarise(trials: pa.Table) -> pa.Table:
+    numbered = trials.select(_KEYS).append_column("row", pa.array(range(len(trials)), pa.int64()))
+    groups = numbered.group_by(_KEYS, use_threads=False).aggregate([("row", "list")])["row_list"]
+    trials = trials.combine_chunks()
+    batches = []
+    for start in range(0, len(groups), _GROUPS_AT_ONCE):
+        some = groups.slice(start, _GROUPS_AT_ONCE).combine_chunks()
+        rows = iter(trials.take(some.flatten()).to_pylist())
+        cases = [
+            _summarise_case([next(rows) for _ in range(size)])
+            for size in some.value_lengths().to_pylist()
+        ]
+        batches.append(pa.RecordBatch.from_pylist(cases, CASES))
+    return pa.Table.from_batches(batches, CASES)
+
+
+def _summarise_case(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    status = worst([row["status"] for row in rows])
+    timed = [row for row in rows if row["status"] == "ok"]
+    summary = {
+        **{name: rows[0][name] for name in _KEYS + _OF_THE_CASE},
+        "status": status,
+        "message": next(row["message"] for row in rows if row["status"] == status),
+        "rounds": len(timed),
+        "nodes": sorted({row["node"] for row in rows if row["node"]}),
+        "flags": _usual_flags(timed),
+    }
+    if status != "ok":
+        return summary  # The rounds before a failure are not a result.
+    for name in _MEDIANS:
+        summary[name] = _median([row[name] for row in rows])
+    times = [row["median_s"] for row in rows]
+    summary |= {"fastest_s": min(times), "slowest_s": max(times)}
+    if len(times) > 1:
+        lower, _, upper = statistics.quantiles(times, n=4, method="inclusive")
+        summary["spread"] = (upper - lower) / summary["median_s"]
+    return summary
+
+
+def _median(values: list[Any]) -> Any:
+    known = [value for value in values if value is not None]
+    if not known:
+        return None
+    return statistics.median_low(known) if isinstance(known[0], int) else statistics.median(known)
+
+
+def _usual_flags(rows: Sequence[dict[str, Any]]) -> list[str]:
+    """The flags of at least half the rounds. Fewer doubtful rounds cannot move the median."""
+    flags = [flag for row in rows for flag in row["flags"] or []]
+    return sorted({flag for flag in flags if 2 * flags.count(flag) >= len(rows)})

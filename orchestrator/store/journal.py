@@ -1,0 +1,60 @@
+"""The journal: a line for each finished task, holding a checksum and the task's rows as JSON.
+
+The arms of a task share a line, so a pair is recorded whole or not at all.
+"""
+
+import json
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from orchestrator.errors import SweepError
+from orchestrator.node.messages import Row
+from orchestrator.store.files import atomic_write
+
+
+def _encode(rows: list[Row]) -> bytes:
+    payload = json.dumps(rows, separators=(",", ":")).encode()
+    return b"%08x %s\n" % (zlib.crc32(payload), payload)
+
+
+def _is_whole(line: bytes) -> bool:
+    return line.endswith(b"\n") and line[:9] == b"%08x " % zlib.crc32(line[9:-1])
+
+
+def read_journal(
+    path: Path, on_damage: Callable[[str], None] = lambda _: None
+) -> Iterator[list[Row]]:
+    """Each intact entry. A last line without its end is a write under way, or one cut short."""
+    with path.open("rb") as file:
+        for number, line in enumerate(file, start=1):
+            if _is_whole(line):
+                yield json.loads(line[9:])
+            elif line.endswith(b"\n"):
+                on_damage(f"{path}:{number} is damaged, so its trial counts as missing")
+
+
+class Journal:
+    """The writing end. Only the holder of the run's lock may have one."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def append(self, entries: Iterable[list[Row]]) -> None:
+        """Returns once the entries are on the disk."""
+        data = b"".join(map(_encode, entries))
+        if not data:
+            return
+        try:
+            with self._path.open("ab") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise SweepError(f"Cannot write {self._path}: {error.strerror}") from None
+
+    def keep_only(self, wanted: Callable[[list[Row]], bool]) -> None:
+        """Also drops torn and damaged lines, which must not precede a new entry."""
+        with atomic_write(self._path) as file:
+            file.writelines(_encode(rows) for rows in read_journal(self._path) if wanted(rows))

@@ -1,0 +1,45 @@
+"""`run.json`: what a run is, and where it came from."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from orchestrator.store.schema import FORMAT_VERSION
+
+
+class Tally(BaseModel):
+    """Cases by how they stand, and the rows recorded."""
+
+    ok: int = 0
+    skipped: int = 0
+    failed: int = 0
+    unfinished: int = 0
+    trials: int = 0
+
+
+class RunRecord(BaseModel):
+    format_version: int = FORMAT_VERSION
+    run_id: str
+    name: str
+    benchmark: str
+    created_at: datetime
+    finished_at: datetime | None = None  # Set last, once the dataset is whole.
+    spec_path: str
+    spec: dict[str, Any]  # with overrides applied and defaults filled in
+    tags: list[str]
+    revision: str | None
+    file_digests: dict[str, str]
+    sweep_version: str
+    cluster: str
+    nodes: dict[str, list[str]]  # the hardware of each
+    tally: Tally
+
+    def overview(self, state: str) -> dict[str, Any]:
+        """What `runs --json` and `status --json` print."""
+        shown = {"run_id", "name", "created_at", "finished_at", "revision", "cluster", "nodes"}
+        return {
+            **self.model_dump(mode="json", include=shown),
+            "state": state,
+            **self.tally.model_dump(),
+        }

@@ -1,0 +1,62 @@
+"""The dataset's columns. docs/dataset.md says what each holds."""
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+
+_TENSOR = pa.struct(
+    {
+        "name": pa.string(),
+        "shape": pa.list_(pa.int64()),
+        "strides": pa.list_(pa.int64()),
+        "dtype": pa.string(),
+        "device": pa.string(),
+        "contiguous": pa.bool_(),
+    }
+)
+
+TRIALS = pa.schema(
+    {
+        # What was measured
+        "run_id": pa.string(),
+        "sweep": pa.string(),
+        "case_id": pa.string(),
+        "benchmark": pa.string(),
+        "params": pa.string(),
+        "tags": pa.list_(pa.string()),
+        "device": pa.string(),
+        "threads": pa.int64(),
+        "hardware": pa.string(),
+        "arm": pa.string(),
+        "round": pa.int64(),
+        # The result
+        "status": pa.string(),
+        "message": pa.string(),
+        "median_s": pa.float64(),
+        "iqr_s": pa.float64(),
+        "min_s": pa.float64(),
+        "samples_s": pa.list_(pa.float64()),
+        "calls_per_block": pa.int64(),
+        "first_call_s": pa.float64(),
+        "peak_memory_bytes": pa.int64(),
+        "flags": pa.list_(pa.string()),
+        # What the trial observed
+        "inputs": pa.list_(_TENSOR),
+        "cpus": pa.list_(pa.int64()),
+        "torch_threads": pa.int64(),
+        "omp_threads": pa.int64(),
+        "mkl_threads": pa.int64(),
+        # Where and when
+        "node": pa.string(),
+        "os": pa.string(),
+        "python_path": pa.string(),
+        "python_version": pa.string(),
+        "torch_path": pa.string(),
+        "torch_version": pa.string(),
+        "torch_revision": pa.string(),
+        "revision": pa.string(),
+        "started_at": pa.timestamp("us", tz="UTC"),
+        "duration_s": pa.float64(),
+        "log": pa.string(),
+    }
+)
