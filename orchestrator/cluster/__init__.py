@@ -1,0 +1,1 @@
+"""Where agents run: in this process, or on the nodes of a Ray cluster."""

@@ -1,0 +1,62 @@
+"""The driver's handle on an agent that runs as a Ray actor."""
+
+import contextlib
+from typing import Any
+
+import ray
+from ray.util.placement_group import placement_group, remove_placement_group
+
+from orchestrator.cluster.base import NodeLost
+from orchestrator.node.actor import AgentActor
+from orchestrator.node.messages import Allowance, Event, Job, Task
+
+_FIRST_ANSWER_S = 300  # The node may have to fetch our code and start a worker.
+_SILENCE_S = 60  # Ray never notices an actor that hangs.
+_CLOSE_S = 15
+_ENVIRONMENT = {
+    "RAY_worker_niceness": "0",  # Trials would inherit Ray's nice of 15.
+    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",
+    "RAY_EXPERIMENTAL_NOSET_HIP_VISIBLE_DEVICES": "1",
+}
+_Actor: Any = ray.remote(AgentActor)
+
+
+class RayAgent:
+    def __init__(
+        self, job: Job, allowance: Allowance, node_id: str, environment: dict[str, str]
+    ) -> None:
+        here = {"ray.io/node-id": node_id}
+        # The actor itself takes no CPU, so that runs share a node trial by trial through leases.
+        self._actor = _Actor.options(
+            num_cpus=0,
+            label_selector=here,
+            max_concurrency=3,
+            max_restarts=0,
+            runtime_env={"env_vars": _ENVIRONMENT | environment},
+        ).remote(job, allowance)
+        # Nothing waits for this. Once granted, it keeps other Ray work off the node's cores.
+        resources = {"CPU": allowance.cpus, "GPU": allowance.gpus if job.wants_gpus else 0}
+        self._reservation = placement_group(
+            [{name: count for name, count in resources.items() if count}],
+            bundle_label_selector=[here],
+        )
+        self._patience = _FIRST_ANSWER_S
+
+    def assign(self, shard: list[Task]) -> None:
+        self._actor.assign.remote(shard)
+
+    def collect(self) -> list[Event]:
+        try:
+            events: list[Event] = ray.get(self._actor.collect.remote(), timeout=self._patience)
+        except ray.exceptions.GetTimeoutError:
+            raise NodeLost(f"its agent has not answered for {self._patience} s") from None
+        except ray.exceptions.RayError as error:
+            raise NodeLost(str(error).strip().splitlines()[-1]) from None
+        self._patience = _SILENCE_S
+        return events
+
+    def close(self) -> None:
+        with contextlib.suppress(ray.exceptions.RayError):
+            ray.get(self._actor.close.remote(), timeout=_CLOSE_S)
+        ray.kill(self._actor)
+        remove_placement_group(self._reservation)

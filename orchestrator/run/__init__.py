@@ -1,0 +1,1 @@
+"""The scheduler, and the loop that drives it."""

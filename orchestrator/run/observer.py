@@ -1,0 +1,19 @@
+"""What a run tells whoever is watching it."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from orchestrator.case import Case
+from orchestrator.node.messages import Row
+from orchestrator.store.record import Tally
+
+
+class Observer(Protocol):
+    def note(self, text: str) -> None: ...
+
+    def started(self, run_id: str, tally: Tally) -> None: ...
+
+    def recorded(self, case: Case, rows: Sequence[Row], tally: Tally) -> None: ...
+
+    def tick(self, left: int) -> None:
+        """Called at least once a second with the fewest tasks that can be left."""

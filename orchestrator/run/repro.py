@@ -1,0 +1,54 @@
+"""One case of a stored run, measured again here in the foreground."""
+
+import contextlib
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from orchestrator.case import Case
+from orchestrator.errors import UsageError
+from orchestrator.formatting import plural
+from orchestrator.node.environment import trial_environment
+from orchestrator.node.leases import LeasePool
+from orchestrator.node.messages import Arm, Job, Row
+from orchestrator.node.tasks import finish_row, make_request
+from orchestrator.node.topology import detect_topology
+from orchestrator.node.trial import describe_exit
+from orchestrator.node.workspace import harness_command, link_harness
+
+
+def reproduce(
+    job: Job, case: Case, arm: Arm, wrapper: Sequence[str], note: Callable[[str], None]
+) -> Row:
+    """Uses the benchmark's files where they are, so that a debugger shows the real ones."""
+    topology = detect_topology()
+    capacity = topology.capacity(None)
+    if case.threads > capacity:
+        raise UsageError(
+            f"The case needs {plural(case.threads, 'core')}, and there are {capacity} here."
+        )
+    pool = LeasePool(
+        topology.cores, capacity, lambda: note("Waiting for cores that other trials hold")
+    )
+    with contextlib.ExitStack() as stack:
+        lease = pool.acquire(case.threads)
+        stack.callback(pool.release, lease)
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sweep-")))
+        request = make_request(job, job.target, case, arm, lease, can_pin=topology.can_pin)
+        request_path, result_path = scratch / "request.json", scratch / "result.json"
+        request_path.write_text(json.dumps(asdict(request)))
+        command = [*wrapper, *harness_command(arm, link_harness(scratch), "repro")]
+        environment = trial_environment(arm) | {"TERM": os.environ.get("TERM", "dumb")}
+        try:
+            code = subprocess.call(
+                [*command, request_path, result_path], env=environment, cwd=job.folder
+            )
+        except OSError as error:
+            raise UsageError(f"Cannot run {command[0]}: {error.strerror}") from None
+        if result_path.exists():
+            return finish_row(json.loads(result_path.read_text()))
+    return {"status": "crashed", "message": describe_exit(code)}

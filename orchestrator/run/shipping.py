@@ -1,0 +1,107 @@
+"""Which of the user's files travel to the nodes.
+
+A spec may sit in a home folder or a large checkout, so only what the benchmark refers to goes.
+"""
+
+import ast
+import glob
+import hashlib
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from orchestrator.errors import UsageError
+from orchestrator.formatting import format_bytes
+from orchestrator.node.messages import ShippedFile
+from sweeps.harness.protocol import Target
+
+MAX_SHIPPED_BYTES = 256 * 2**20
+MAX_SHIPPED_FILES = 10_000
+_ON_EVERY_NODE = {"torch", "sweeps"}
+
+
+def collect_files(target: Target, folder: Path, patterns: Sequence[str]) -> list[ShippedFile]:
+    """The benchmark, what it imports or names from beside it, and whatever `files` lists."""
+    shipment = _Shipment()
+    if target.kind == "module":
+        shipment.add_module(folder, target.location)
+    else:
+        shipment.add(Path(target.location), imports_from=Path(target.location).parent)
+    for pattern in patterns:
+        matches = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+        if not matches:
+            raise UsageError(f"files: nothing matches `{pattern}` in {folder}")
+        for match in matches:
+            shipment.add(folder / match)
+    return [shipment.files[path] for path in sorted(shipment.files)]
+
+
+def digests(files: Sequence[ShippedFile]) -> dict[str, str]:
+    return {file.path: hashlib.sha256(file.content).hexdigest() for file in files}
+
+
+class _Shipment:
+    def __init__(self) -> None:
+        self.files: dict[str, ShippedFile] = {}
+        self._bytes = 0
+
+    def add_module(self, root: Path, module: str) -> None:
+        name = module.partition(".")[0]
+        if name and name not in _ON_EVERY_NODE:
+            for path in (root / name, root / f"{name}.py", *root.glob(f"{name}.*so")):
+                self.add(path, imports_from=root)
+
+    def add(self, path: Path, imports_from: Path | None = None) -> None:
+        for file in _files_under(path):
+            name = os.path.normpath(file)
+            if name in self.files:
+                continue
+            self._bytes += file.stat().st_size
+            if self._bytes > MAX_SHIPPED_BYTES or len(self.files) >= MAX_SHIPPED_FILES:
+                raise UsageError(
+                    f"With {path}, the benchmark's files pass the limit of {MAX_SHIPPED_FILES:,} "
+                    f"files or {format_bytes(MAX_SHIPPED_BYTES)}. Put large data on each node, "
+                    "and refer to it by its absolute path."
+                )
+            self.files[name] = ShippedFile(name, file.read_bytes(), os.access(file, os.X_OK))
+            if imports_from and file.suffix == ".py":
+                self._follow(self.files[name], imports_from)
+
+    def _follow(self, source: ShippedFile, root: Path) -> None:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(source.content)
+        except (SyntaxError, ValueError):
+            return  # Loading it reports this, with the line.
+        beside = Path(source.path).parent
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                for alias in node.names:
+                    self.add_module(root, alias.name)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                self.add_module(root, node.module)
+            elif isinstance(node, ast.Constant) and _may_be_a_file_name(node.value):
+                self.add(beside / str(node.value))
+
+
+def _may_be_a_file_name(value: object) -> bool:
+    # A bare word such as "data" is too often something else, and its folder may be huge.
+    return (
+        isinstance(value, str)
+        and "." in value
+        and not value.startswith(("/", "~"))
+        and bool(value.strip("./"))
+    )
+
+
+def _files_under(path: Path) -> Iterator[Path]:
+    if os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises for text that is no path.)
+        yield path
+    elif os.path.isdir(path):  # noqa: PTH112
+        for folder, subfolders, names in os.walk(path):
+            subfolders[:] = [
+                name for name in subfolders if not name.startswith((".", "__pycache__"))
+            ]
+            files = (Path(folder, name) for name in names if not name.startswith("."))
+            yield from (file for file in files if file.is_file())
