@@ -1,0 +1,46 @@
+"""The `sweep` command."""
+
+import logging
+import signal
+import sys
+
+import typer
+
+from orchestrator.cli import inspecting, planning, running
+from orchestrator.cli.output import print_error
+from orchestrator.errors import ExitCode, SweepError
+
+app = typer.Typer(
+    help="Benchmark sweeps for PyTorch, on one machine or a Ray cluster.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    planning.plan,
+    running.submit,
+    running.resume,
+    inspecting.runs,
+    inspecting.status,
+    inspecting.show,
+    inspecting.logs,
+    running.repro,
+    inspecting.download,
+    planning.schema,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    logging.basicConfig(format="Warning: %(message)s", level=logging.WARNING)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="sweep")
+    except SweepError as error:
+        print_error(str(error))
+        sys.exit(error.exit_code)
+    except OSError as error:
+        print_error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(ExitCode.NOT_FINISHED)

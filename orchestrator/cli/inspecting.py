@@ -1,0 +1,221 @@
+"""The commands that read the store."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from orchestrator.api import DEFAULT_STORE
+from orchestrator.cli import options
+from orchestrator.cli.output import (
+    make_console,
+    plain,
+    print_error,
+    print_json_lines,
+    print_table,
+    status_text,
+)
+from orchestrator.errors import SweepError, UsageError
+from orchestrator.formatting import format_params, plural
+from orchestrator.status import FAILURES
+
+_LISTED_RUNS = 20
+_LISTED_CASES = 500
+
+
+def runs(
+    store: options.StoreLocation = DEFAULT_STORE,
+    everything: options.Everything = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """List the runs in the store, newest first.
+
+    Example: `sweep runs --store /data/sweeps`
+    """
+    from orchestrator.cli.views import describe_tally, describe_time
+    from orchestrator.store.runs import Store
+
+    stored = Store(store).runs()[::-1]
+    listed = []
+    for run in stored if everything or as_json else stored[:_LISTED_RUNS]:
+        try:
+            listed.append((run.state(), run.read_record()))
+        except SweepError as error:
+            print_error(str(error))
+    if as_json:
+        print_json_lines(record.overview(state) for state, record in listed)
+        return
+    console = make_console()
+    if not stored:
+        console.print(plain(f"There are no runs in {store}. Start one with `sweep submit SPEC`."))
+        return
+    rows: list[list[Any]] = [
+        [
+            record.run_id,
+            record.name,
+            status_text(state),
+            describe_time(record),
+            describe_tally(record.tally),
+        ]
+        for state, record in listed
+    ]
+    print_table(
+        console, ["run", "sweep", "state", "took", "cases"], rows, wrapping={"sweep", "cases"}
+    )
+    if not everything and len(stored) > _LISTED_RUNS:
+        console.print(f"... and {len(stored) - _LISTED_RUNS:,} more; --all lists them")
+
+
+def status(
+    run: options.Run = "latest",
+    store: options.StoreLocation = DEFAULT_STORE,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say how a run stands, and where it came from.
+
+    Example: `sweep status latest`
+    """
+    from orchestrator.cli.views import describe_tally, describe_time
+    from orchestrator.store.runs import Store
+
+    stored = Store(store).find(run)
+    state, record = stored.state(), stored.read_record()
+    if as_json:
+        print_json_lines([record.overview(state)])
+        return
+    facts = [
+        ("Run", record.run_id),
+        ("State", state),
+        ("Cases", f"{describe_tally(record.tally)} ({plural(record.tally.trials, 'trial')})"),
+        ("Sweep", f"{record.name}, from {record.spec_path}"),
+        ("Revision", record.revision),
+        ("Started", f"{record.created_at.astimezone():%Y-%m-%d %H:%M:%S %Z}"),
+        ("Took", describe_time(record)),
+        ("Ran on", record.cluster),
+        *(("Node", f"{node}: {'; '.join(hardware)}") for node, hardware in record.nodes.items()),
+        ("Dataset", state == "finished" and stored.dataset_path),
+        ("Next", state == "interrupted" and options.command_line(store, "resume", record.run_id)),
+    ]
+    make_console().print(plain("\n".join(f"{name:<9} {fact}" for name, fact in facts if fact)))
+
+
+def show(
+    run: options.Run = "latest",
+    tags: options.Tags = None,
+    store: options.StoreLocation = DEFAULT_STORE,
+    everything: options.Everything = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show each case's time: the median of its rounds, and the spread between them.
+
+    Example: `sweep show latest --tag awkward`
+    """
+    from orchestrator.cli.views import describe_tally, print_cases
+    from orchestrator.results import read_summary
+    from orchestrator.store.runs import Store
+
+    stored = Store(store).find(run)
+    cases = read_summary(stored).to_pylist()
+    if tags:
+        cases = [case for case in cases if set(tags).intersection(case["tags"])]
+        if not cases:
+            raise UsageError(
+                f"No recorded case of {stored.run_id} has the tag {' or '.join(tags)}."
+            )
+    console = make_console(stderr=as_json)
+    if as_json:
+        print_json_lines({**case, "params": json.loads(case["params"])} for case in cases)
+    else:
+        print_cases(console, cases if everything else cases[:_LISTED_CASES])
+        if not everything and len(cases) > _LISTED_CASES:
+            console.print(
+                f"... and {len(cases) - _LISTED_CASES:,} more; --all or --json lists them"
+            )
+    console.print(
+        f"Run {stored.run_id}, {stored.state()}: {describe_tally(stored.read_record().tally)}"
+    )
+
+
+def logs(
+    run: options.Run = "latest",
+    case: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[CASE]", help="A case's id or a unique prefix. Default: every failure."
+        ),
+    ] = None,
+    store: options.StoreLocation = DEFAULT_STORE,
+    as_json: options.AsJson = False,
+) -> None:
+    """Print the output of a case's trials, or of every trial that failed.
+
+    Example: `sweep logs latest c1f0a9d2`
+    """
+    import pyarrow.compute as pc
+
+    from orchestrator.store.dataset import trial_batches
+    from orchestrator.store.runs import Store
+
+    stored = Store(store).find(run)
+    wanted = (
+        pc.field("case_id") == stored.find_case(case).case_id
+        if case
+        else pc.field("status").isin(FAILURES)
+    )
+    columns = ["case_id", "params", "arm", "round", "node", "status", "message", "log"]
+    rows = [
+        row for batch in trial_batches(stored, columns) for row in batch.filter(wanted).to_pylist()
+    ]
+    if as_json:
+        print_json_lines({**row, "params": json.loads(row["params"])} for row in rows)
+        return
+    console = make_console()
+    if not rows:
+        console.print(
+            "The case has no trial yet."
+            if case
+            else "No trial failed. Name a case to see its output."
+        )
+    for row in rows:
+        arm = "" if row["arm"] == "default" else f", arm {row['arm']}"
+        place = f"round {row['round']}{arm}" + (f" on {row['node']}" if row["node"] else "")
+        console.print(
+            plain(f"{row['case_id']} {format_params(json.loads(row['params']))}, {place}", "bold")
+        )
+        console.print(status_text(row["status"]), plain(row["message"] or ""))
+        console.print(plain((row["log"] or "(no output)").rstrip() + "\n"))
+
+
+def download(
+    runs: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help="Ids, unique prefixes, or `latest`.")
+    ],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Ends in .parquet, .arrow, .csv or .jsonl."
+        ),
+    ],
+    by_case: Annotated[
+        bool, typer.Option("--by-case", help="A row a case, not a row a trial.")
+    ] = False,
+    store: options.StoreLocation = DEFAULT_STORE,
+) -> None:
+    """Write one or more runs as one dataset.
+
+    Example: `sweep download latest -o fft.parquet`
+    """
+    from orchestrator.results import find_runs, read_runs
+    from orchestrator.store.export import export
+    from orchestrator.store.runs import Store
+
+    stored = find_runs(Store(store), runs)
+    console = make_console(stderr=True)
+    for run in stored:
+        if (state := run.state()) != "finished":
+            console.print(
+                f"Run {run.run_id} is {state}, so these are its rows so far.", style="yellow"
+            )
+    count = export(read_runs(stored, by_case=by_case), output)
+    make_console().print(plain(f"Wrote {plural(count, 'row')} to {output}"))

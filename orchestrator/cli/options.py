@@ -1,0 +1,48 @@
+"""Arguments that several commands share."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.api import DEFAULT_STORE
+
+SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML spec.", show_default=False)]
+Run = Annotated[str, typer.Argument(metavar="RUN", help="An id, a unique prefix, or `latest`.")]
+StoreLocation = Annotated[
+    str,
+    typer.Option("--store", envvar="SWEEP_STORE", metavar="FOLDER", help="Where runs are kept."),
+]
+Address = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT",
+        help="A Ray head, or `local` for a private Ray. Default: RAY_ADDRESS, else a cluster "
+        "running on this machine, else this machine alone.",
+    ),
+]
+Tags = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--tag", metavar="TAG", help="Only cases with this tag. Repeat it for any of several."
+    ),
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Override a spec value, as in measure.rounds=3."
+    ),
+]
+AsJson = Annotated[
+    bool, typer.Option("--json", help="JSON Lines on stdout, and everything else on stderr.")
+]
+Strict = Annotated[bool, typer.Option("--strict", help="Count skipped cases as failed.")]
+Everything = Annotated[bool, typer.Option("--all", help="List every one, however many.")]
+
+
+def command_line(store: str, *words: str) -> str:
+    """A command for the user to paste, with `--store` where it would be needed."""
+    is_default = store == (os.environ.get("SWEEP_STORE") or DEFAULT_STORE)
+    return shlex.join(["sweep", *words, *([] if is_default else ["--store", store])])

@@ -1,0 +1,66 @@
+"""Printing. Users' text goes out as text: never as markup, and never as terminal codes."""
+
+import json
+import re
+import sys
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_UNLIMITED_WIDTH = 100_000
+_STATUS_STYLES = {"ok": "green", "finished": "green", "skipped": "yellow", "running": "cyan"}
+
+
+def make_console(*, stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if not console.is_terminal:
+        console.width = _UNLIMITED_WIDTH  # A pipe gets whole lines, for grep.
+    return console
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(_CONTROL.sub("\ufffd", _COLOUR_CODE.sub("", text).replace("\r\n", "\n")), style)
+
+
+def status_text(status: str) -> Text:
+    return Text(status, _STATUS_STYLES.get(status, "red"))
+
+
+def first_line(message: str | None) -> str:
+    return (message or "").strip().partition("\n")[0]
+
+
+def print_error(message: str) -> None:
+    make_console(stderr=True).print(plain(message, "red"))
+
+
+def print_table(
+    console: Console,
+    headers: Sequence[str],
+    rows: Iterable[Sequence[str | Text]],
+    *,
+    right: Collection[str] = (),
+    wrapping: Collection[str] = (),
+) -> None:
+    """Leaves out the columns that are empty in every row."""
+    cells = [[plain(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    used = [index for index in range(len(headers)) if any(row[index] for row in cells)]
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for header in (headers[index] for index in used):
+        justify: Any = "right" if header in right else "left"
+        table.add_column(header, justify=justify, no_wrap=header not in wrapping, overflow="fold")
+    for row in cells:
+        table.add_row(*(row[index] for index in used))
+    console.print(table, soft_wrap=False)
+
+
+def print_json_lines(lines: Iterable[Mapping[str, Any]]) -> None:
+    encode = json.JSONEncoder(default=datetime.isoformat, allow_nan=False).encode
+    sys.stdout.writelines(f"{encode(line)}\n" for line in lines)
+    sys.stdout.flush()

@@ -1,0 +1,83 @@
+"""The commands that read a spec and run nothing."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestrator.cli import options
+from orchestrator.cli.output import make_console, plain, print_json_lines, print_table
+from orchestrator.formatting import format_params, plural
+
+if TYPE_CHECKING:
+    from orchestrator.spec.loading import Plan
+
+_LISTED = 200
+
+
+def plan(
+    spec: options.SpecPath,
+    tags: options.Tags = None,
+    overrides: options.Overrides = None,
+    everything: options.Everything = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Validate a spec and list its cases. Runs no benchmark.
+
+    Example: `sweep plan configs/fft.yaml --tag awkward`
+    """
+    planned = read_plan(spec, overrides, tags)
+    print_warnings(planned)
+    console = make_console(stderr=as_json)
+    if as_json:
+        print_json_lines(
+            {
+                "case_id": case.case_id,
+                "params": case.params,
+                "device": case.device,
+                "threads": case.threads,
+                "tags": case.tags,
+            }
+            for case in planned.cases
+        )
+    else:
+        listed = planned.cases if everything else planned.cases[:_LISTED]
+        print_table(
+            console,
+            ["case", "device", "threads", "tags", "params"],
+            (
+                [c.case_id, c.device, str(c.threads), ",".join(c.tags), format_params(c.params)]
+                for c in listed
+            ),
+            right={"threads"},
+            wrapping={"params"},
+        )
+        if hidden := len(planned.cases) - len(listed):
+            console.print(f"... and {hidden:,} more; --all or --json lists them")
+    devices = Counter(case.device for case in planned.cases)
+    by_device = ", ".join(f"{count:,} on {device}" for device, count in devices.items())
+    rounds = plural(planned.spec.measure.rounds, "round")
+    console.print(
+        plain(f"{planned.name}: {plural(len(planned.cases), 'case')} ({by_device}), {rounds}")
+    )
+
+
+def schema() -> None:
+    """Print the JSON Schema of a spec, for editors.
+
+    Example: `sweep schema > spec.schema.json`
+    """
+    from orchestrator.spec.model import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
+
+
+def read_plan(spec: Path, overrides: list[str] | None, tags: list[str] | None) -> "Plan":
+    from orchestrator.spec.loading import load_plan
+
+    return load_plan(spec, overrides or [], tags or [])
+
+
+def print_warnings(planned: "Plan") -> None:
+    for warning in planned.warnings[:10]:
+        make_console(stderr=True).print(plain(f"Warning: {warning}", "yellow"))

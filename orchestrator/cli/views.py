@@ -1,0 +1,146 @@
+"""A run's results on a terminal."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from rich.console import Console
+
+from orchestrator.cli.options import command_line
+from orchestrator.cli.output import first_line, plain, print_table, status_text
+from orchestrator.formatting import (
+    format_bytes,
+    format_duration,
+    format_params,
+    format_seconds,
+    plural,
+)
+from orchestrator.results import read_summary
+from orchestrator.status import FAILURES
+from orchestrator.store.record import RunRecord, Tally
+from orchestrator.store.runs import StoredRun
+
+Summary = dict[str, Any]
+SHORT_ID = 8  # Any unique prefix names a case.
+_IN_FINAL_SUMMARY = 6
+_MOST_REASONS = 3
+
+
+def describe_tally(tally: Tally) -> str:
+    counts = {
+        "ok": tally.ok,
+        "failed": tally.failed,
+        "skipped": tally.skipped,
+        "unfinished": tally.unfinished,
+    }
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+
+
+def describe_time(record: RunRecord) -> str:
+    if record.finished_at is None:
+        return ""
+    return format_duration((record.finished_at - record.created_at).total_seconds())
+
+
+def print_cases(console: Console, cases: Sequence[Summary]) -> None:
+    """A table for each kind of hardware, since times from different kinds do not compare."""
+    for hardware in dict.fromkeys(case["hardware"] for case in cases):
+        console.print(plain(hardware or "Not run", "bold underline"))
+        print_table(
+            console,
+            ["case", "params", "arm", "thr", "median", "spread", "memory", "notes"],
+            (_cells(case) for case in cases if case["hardware"] == hardware),
+            right={"thr", "median", "spread", "memory"},
+            wrapping={"params", "notes"},
+        )
+
+
+def _cells(case: Summary) -> list[Any]:
+    is_ok = case["status"] == "ok"
+    return [
+        case["case_id"][:SHORT_ID],
+        format_params(json.loads(case["params"])),
+        "" if case["arm"] == "default" else case["arm"],
+        str(case["threads"]) if case["device"] == "cpu" else case["device"],
+        format_seconds(case["median_s"]) if is_ok else status_text(case["status"]),
+        "" if case["spread"] is None else f"{case['spread']:.1%}",
+        "" if case["peak_memory_bytes"] is None else format_bytes(case["peak_memory_bytes"]),
+        " ".join(case["flags"]) if is_ok else first_line(case["message"])[:200],
+    ]
+
+
+def print_final_summary(console: Console, run: StoredRun, store: str) -> None:
+    """It fits a screen, however large the run."""
+    record = run.read_record()
+    cases = read_summary(run)
+    timed = cases.filter(pc.field("status") == "ok")
+    console.print()
+    if len(timed) > _IN_FINAL_SUMMARY:
+        _print_ranges(console, timed)
+    else:
+        print_cases(console, timed.to_pylist())
+    failed = cases.filter(pc.field("status").isin(FAILURES))
+    _print_reasons(console, failed)
+    _print_reasons(console, cases.filter(pc.field("status") == "skipped"))
+    console.print(
+        plain(
+            f"Run {run.run_id} took {describe_time(record)}: {describe_tally(record.tally)} "
+            f"({plural(record.tally.trials, 'trial')})",
+            "bold",
+        )
+    )
+    next_commands = [["show", run.run_id], ["download", run.run_id, "-o", "results.parquet"]]
+    if len(failed):
+        case = failed["case_id"][0].as_py()
+        next_commands = [["logs", run.run_id], ["repro", run.run_id, case], *next_commands]
+    console.print("Next:")
+    for words in next_commands:
+        console.print(plain(f"  {command_line(store, *words)}"))
+
+
+def _print_ranges(console: Console, timed: pa.Table) -> None:
+    groups = timed.group_by(["hardware", "threads"], use_threads=False).aggregate(
+        [
+            ("case_id", "count_distinct"),
+            ("median_s", "min"),
+            ("median_s", "max"),
+            ("spread", "approximate_median"),
+        ]
+    )
+    rows = [
+        [
+            group["hardware"],
+            str(group["threads"]),
+            f"{group['case_id_count_distinct']:,}",
+            format_seconds(group["median_s_min"]),
+            format_seconds(group["median_s_max"]),
+            "" if (spread := group["spread_approximate_median"]) is None else f"{spread:.1%}",
+        ]
+        for group in groups.sort_by(
+            [("hardware", "ascending"), ("threads", "ascending")]
+        ).to_pylist()
+    ]
+    headers = ["hardware", "threads", "cases", "fastest", "slowest", "usual spread"]
+    print_table(
+        console, headers, rows[:_IN_FINAL_SUMMARY], right=headers[1:], wrapping={"hardware"}
+    )
+    if hidden := len(rows[_IN_FINAL_SUMMARY:]):
+        console.print(f"... and {hidden} more")
+    flags = Counter(pc.list_flatten(timed["flags"]).to_pylist())
+    if flags:
+        console.print("Flagged: " + ", ".join(f"{count:,} {flag}" for flag, count in flags.items()))
+
+
+def _print_reasons(console: Console, cases: pa.Table) -> None:
+    rows = cases.select(["case_id", "status", "message"]).to_pylist()
+    by_case = {row["case_id"]: (row["status"], first_line(row["message"])) for row in rows}
+    reasons = Counter(by_case.values())
+    for (status, message), count in reasons.most_common(_MOST_REASONS):
+        line = status_text(status)
+        line.append_text(plain(f" {plural(count, 'case')}: {message[:200]}", "default"))
+        console.print(line, soft_wrap=False, no_wrap=True, overflow="ellipsis")
+    if len(reasons) > _MOST_REASONS:
+        console.print(f"... and {plural(len(reasons) - _MOST_REASONS, 'other reason')}")
