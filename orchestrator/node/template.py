@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from orchestrator.node.environment import trial_environment
 from orchestrator.node.messages import Arm
 from orchestrator.node.workspace import Workspace, harness_command
+from sweeps.harness.processes import kill_group
 from sweeps.harness.protocol import Channel, Message
 
 _START_TIMEOUT_S = 300  # A cold network file system can take minutes to import torch.
@@ -34,7 +35,7 @@ class Template:
         ours, theirs = socket.socketpair()
         self._control = Channel(ours)
         command = [
-            *harness_command(arm, workspace.harness, "template"),
+            *harness_command(arm, workspace.harness, "guardian"),
             str(theirs.fileno()),
             *preload,
         ]
@@ -79,6 +80,7 @@ class Template:
             with self._sending:
                 self._control.send({"descriptors": len(descriptors)}, descriptors)
         except OSError as error:
+            self.wait_until_gone()
             raise MachineFault(f"the template has gone ({error.strerror})") from None
 
     def close(self) -> None:
@@ -86,8 +88,17 @@ class Template:
         with self._sending:
             self._control.close()
         if self.software:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(_STOP_TIMEOUT_S)
-        self._process.kill()
-        self._process.wait()
+            self.wait_until_gone()
+        self._kill()
         self._output.close()
+
+    def wait_until_gone(self) -> None:
+        """Gives a template that is dying the time to take its trials' processes with it."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_STOP_TIMEOUT_S)
+        self._kill()
+
+    def _kill(self) -> None:
+        if self.is_alive():
+            kill_group(self._process.pid)
+            self._process.wait()

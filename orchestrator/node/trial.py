@@ -14,7 +14,6 @@ from typing import Any
 from orchestrator.node.log import BoundedLog
 from orchestrator.node.messages import Row
 from orchestrator.node.template import MachineFault, Template
-from sweeps.harness.processes import kill_group
 from sweeps.harness.protocol import Channel, Message
 
 _STEP_NAMES = {"probe": "loading", "set_up": "set-up", "warm_up": "warm-up", "finish": "the checks"}
@@ -30,6 +29,7 @@ class Trial:
         self.row: Row = {}
         self.log = BoundedLog()
         self.busy_s = 0.0
+        self._template = template
         self._timeout = timeout
         self._oom_kills = _count_oom_kills()
         self._pid: int | None = None
@@ -72,8 +72,7 @@ class Trial:
             if not (self._exiting and self._wait_for_exit(_EXIT_GRACE_S)):
                 self._kill()
         except MachineFault:
-            if self._pid:
-                kill_group(self._pid)
+            self._template.wait_until_gone()
         finally:
             self._read_output()
             self._close_descriptors()

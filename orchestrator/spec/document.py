@@ -89,7 +89,9 @@ def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes, source: str) ->
     lines = content.splitlines()
     nearby = b"\n".join(lines[index] for index in marks if index < len(lines))
     context = error.context or ""
-    if re.search(rb"(?m)^ *\t", nearby):
+    if "nesting" in (error.problem or ""):  # libyaml's own look-ahead can get there first.
+        fix = f"it is nested more than {limits.MAX_NESTING} levels deep, so flatten it"
+    elif re.search(rb"(?m)^ *\t", nearby):
         fix = "indent with spaces, not tabs"
     elif b"\xc2\xa0" in nearby:
         fix = "replace the non-breaking spaces with plain ones"

@@ -12,7 +12,6 @@ import importlib
 import os
 import select
 import signal
-import sys
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -117,11 +116,8 @@ class Template:
             os.close(lease)
 
 
-def main() -> NoReturn:
-    descriptor, *preload = sys.argv[1:]
-    del sys.argv[1:]  # A benchmark may parse them.
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # A Ray worker passes SIGINT on blocked.
-    control = Channel.from_descriptor(int(descriptor))
+def run(descriptor: int, preload: list[str]) -> NoReturn:
+    control = Channel.from_descriptor(descriptor)
     for module in preload:
         importlib.import_module(module)
     processes.adopt_orphans()

@@ -1,0 +1,50 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.project import Project
+from tests.support.ray_nodes import ray_nodes
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _apart_from_real_runs(tmp_path_factory):
+    """No test joins the developer's cluster, writes to their store or waits for their cores."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("RAY_", "SWEEP_")) or name in ("FORCE_COLOR", "COLUMNS"):
+                patch.delenv(name)
+        patch.setenv("RAY_TMPDIR", str(tmp_path_factory.mktemp("no-ray")))
+        patch.setenv("SWEEP_LEASE_DIR", str(tmp_path_factory.mktemp("leases")))
+        yield
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def cluster(_apart_from_real_runs):
+    """Two workers on this host that declare two CPUs each, the second with one GPU."""
+    with ray_nodes() as nodes:
+        nodes.cpu_node = nodes.add(num_cpus=2, num_gpus=0)
+        nodes.gpu_node = nodes.add(num_cpus=2, num_gpus=1)
+        yield nodes
+
+
+@pytest.fixture(scope="session", params=["in-process", "ray"])
+def new_project(request, tmp_path_factory):
+    """Makes projects whose sweeps run on each of the agent's two hosts in turn."""
+    nodes = request.getfixturevalue("cluster") if request.param == "ray" else None
+
+    def make(env=None):
+        folder = tmp_path_factory.mktemp("project")
+        if nodes is None:
+            return Project(folder, env=env)
+        return Project(folder, nodes.address, nodes.env | (env or {}))
+
+    return make

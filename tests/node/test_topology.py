@@ -1,0 +1,69 @@
+import subprocess
+import sys
+import time
+
+import pytest
+
+from orchestrator.node import topology
+from orchestrator.node.agent import Agent
+from orchestrator.node.messages import Allowance, Task
+from orchestrator.node.topology import Core, read_topology
+from orchestrator.run.job import make_job
+from orchestrator.spec.loading import load_plan
+
+
+@pytest.fixture
+def machine(project):
+    """Two NUMA nodes of two cores, where CPUs n and n + 4 are SMT siblings."""
+    for cpu in range(8):
+        folder = f"sys/devices/system/cpu/cpu{cpu}"
+        project.write(f"{folder}/topology/thread_siblings_list", f"{cpu % 4},{cpu % 4 + 4}\n")
+        project.write(f"{folder}/node{cpu % 4 // 2}", "")
+    project.write("proc/cpuinfo", "model name\t: Some  CPU 9000\n")
+    return project
+
+
+def test_smt_siblings_are_one_core_with_one_name_under_any_mask(machine):
+    whole = read_topology(machine.folder, set(range(8)))
+    assert whole.cores == [Core(0, 0, 0), Core(1, 1, 0), Core(2, 2, 1), Core(3, 3, 1)]
+    assert whole.model == "Some CPU 9000"
+    assert read_topology(machine.folder, {5, 7}).cores == [Core(1, 5, 0), Core(3, 7, 1)]
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "capacity"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 2),
+        ("0::/", {"cpu.max": "50000 100000"}, 1),
+        (
+            "3:cpu,cpuacct:/docker/x",
+            {"cpu/cpu.cfs_quota_us": "300", "cpu/cpu.cfs_period_us": "100"},
+            3,
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, 4),
+    ],
+)
+def test_a_quota_on_any_ancestor_caps_the_cores(machine, membership, files, capacity):
+    machine.write("proc/self/cgroup", membership)
+    for name, text in files.items():
+        machine.write(f"sys/fs/cgroup/{name}", text)
+    found = read_topology(machine.folder, set(range(8)))
+    assert (found.capacity(None), found.capacity(1)) == (capacity, 1)
+
+
+def test_on_macos_trials_run_unpinned_and_the_node_says_so(project, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "darwin")
+        patch.setattr(subprocess, "check_output", lambda *_, **__: "Apple M2\n8\n")
+        mac = topology.detect_topology()
+    monkeypatch.setattr("orchestrator.node.agent.detect_topology", lambda: mac)
+    plan = load_plan(project.define("def bench(): return int"))
+    agent = Agent(make_job(plan.spec, plan.path), Allowance("mac"))
+    agent.assign([Task(plan.cases[0], "Apple M2", 0)])
+    events, deadline = [], time.monotonic() + 60
+    while len(events) < 2 and time.monotonic() < deadline:
+        events += agent.collect()
+    agent.close()
+    ready, finished = events
+    assert "unpinned" in ready.notes[0]
+    assert (finished.rows[0]["status"], finished.rows[0]["cpus"]) == ("ok", None)

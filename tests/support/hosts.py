@@ -1,0 +1,110 @@
+"""Two hosts in network namespaces with no route out, each running a real `ray start`."""
+
+import contextlib
+import importlib.metadata
+import os
+import secrets
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+import psutil
+import pytest
+from packaging.requirements import Requirement
+
+from orchestrator.cluster.private_ray import loopback_environment
+from tests.support.project import wait_until
+
+_ADDRESSES = {"head": "10.77.0.1", "worker": "10.77.0.2"}
+
+
+def bare_python(folder, packages):
+    """An environment with these packages and their dependencies, and nothing of ours."""
+    venv.create(folder, symlinks=True)
+    [site] = folder.glob("lib/*/site-packages")
+    wanted, seen = list(packages), set()
+    while wanted:
+        distribution = importlib.metadata.distribution(wanted.pop())
+        if distribution.name in seen:
+            continue
+        seen.add(distribution.name)
+        for top in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
+            if not (site / top).exists():
+                (site / top).symlink_to(distribution.locate_file(top))
+        requirements = map(Requirement, distribution.requires or [])
+        wanted += [r.name for r in requirements if not r.marker or r.marker.evaluate({"extra": ""})]
+    return folder / "bin/python"
+
+
+class TwoHosts:
+    address = f"{_ADDRESSES['head']}:6379"
+
+    def __init__(self, stack, hidden_from_worker):
+        self._names = {host: f"sweep-{host}-{secrets.token_hex(3)}" for host in _ADDRESSES}
+        folders = {
+            host: Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp")))
+            for host in _ADDRESSES
+        }
+        for name in self._names.values():
+            if subprocess.run(["ip", "netns", "add", name], check=False).returncode:
+                pytest.skip("cannot make network namespaces here")
+            stack.callback(self._remove, name)
+        self._ip("head", f"link add wire type veth peer name wire netns {self._names['worker']}")
+        for host, address in _ADDRESSES.items():
+            for command in (
+                f"addr add {address}/24 dev wire",
+                "link set wire up",
+                "link set lo up",
+            ):
+                self._ip(host, command)
+        shared = {"RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
+        environments = {host: loopback_environment(folders[host]) | shared for host in folders}
+        self.env = environments["head"]
+        self._start("head", sys.executable, self.env, "--head --include-dashboard=false", "true")
+        python = bare_python(folders["worker"] / "venv", ["ray", "torch"])
+        hide = f"mount -t tmpfs none {shlex.quote(str(hidden_from_worker))}"
+        self._start("worker", python, environments["worker"], f"--address={self.address}", hide)
+
+    def on(self, host):
+        return ["ip", "netns", "exec", self._names[host]]
+
+    def cut_off_worker(self):
+        self._ip("worker", "link set wire down")
+
+    def _start(self, host, python, env, role, first):
+        start = (
+            f"{first} && hostname {host} && exec {python} -m ray.scripts.scripts start {role} "
+            f"--node-ip-address={_ADDRESSES[host]} --num-cpus=1 --object-store-memory=90000000"
+        )
+        command = [*self.on(host), "unshare", "--mount", "--uts", "sh", "-c", start]
+        with Path(env["HOME"], "start.log").open("w+") as log:
+            code = subprocess.call(command, env=os.environ | env, cwd="/", stdout=log, stderr=log)
+            log.seek(0)
+            assert code == 0, log.read()
+
+    def _ip(self, host, command):
+        subprocess.run(["ip", "-n", self._names[host], *command.split()], check=True)
+
+    @staticmethod
+    def _remove(name):
+        def emptied():
+            pids = subprocess.check_output(["ip", "netns", "pids", name]).split()
+            for pid in pids:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    psutil.Process(int(pid)).kill()
+            return not pids
+
+        wait_until(emptied)
+        subprocess.run(["ip", "netns", "delete", name], check=True)
+
+
+@contextlib.contextmanager
+def two_hosts(hidden_from_worker):
+    if os.geteuid() != 0 or not shutil.which("ip"):
+        pytest.skip("network namespaces need root and iproute2")
+    with contextlib.ExitStack() as stack:
+        yield TwoHosts(stack, hidden_from_worker)
