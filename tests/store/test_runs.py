@@ -1,0 +1,77 @@
+import json
+import shutil
+from datetime import UTC, datetime
+
+import pyarrow as pa
+import pytest
+
+import orchestrator
+from orchestrator.store.export import export
+from orchestrator.store.runs import Store, new_run_id
+from orchestrator.store.schema import FORMAT_VERSION, TRIALS
+from tests.support.project import REPOSITORY
+
+
+@pytest.fixture
+def store(tmp_path):
+    """A run with an ok, a failed and a skipped case, as format version 1 stores it."""
+    return shutil.copytree(REPOSITORY / "tests/store/format-1", tmp_path / "store")
+
+
+def edit_record(store, **changes):
+    path = Store(store).find("latest").record_path
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_format_1_opens_whole_from_its_dataset_and_from_its_journal(store):
+    merged = orchestrator.load(store=store)
+    assert sorted(merged["status"].to_pylist()) == ["error", "ok", "ok", "skipped"]
+    assert merged.schema.names == [*TRIALS.names, "param_size"]
+    edit_record(store, finished_at=None)
+    assert orchestrator.load(store=store).equals(merged)
+
+
+def test_the_schema_is_whole_when_the_first_rows_are_failures_or_there_are_none(store):
+    schema = orchestrator.load(store=store).schema
+    edit_record(store, finished_at=None)
+    journal = Store(store).find("latest").journal_path
+    failures = [line for line in journal.read_bytes().splitlines(True) if b'"error"' in line]
+    for lines in (failures, []):
+        journal.write_bytes(b"".join(lines))
+        assert orchestrator.load(store=store).schema == schema
+        assert len(orchestrator.load(store=store, by_case=True)) == len(lines)
+
+
+def test_a_later_format_is_refused_by_name(store):
+    edit_record(store, format_version=FORMAT_VERSION + 1)
+    with pytest.raises(orchestrator.SweepError, match="Upgrade sweep"):
+        orchestrator.load(store=store)
+
+
+def test_a_damaged_dataset_is_an_error_that_names_the_way_out(store):
+    dataset = Store(store).find("latest").dataset_path
+    dataset.write_bytes(dataset.read_bytes()[:-100])
+    with pytest.raises(orchestrator.SweepError, match="sweep resume"):
+        orchestrator.load(store=store)
+
+
+def test_runs_that_start_in_one_second_have_different_ids():
+    now = datetime.now(UTC)
+    assert len({new_run_id(now) for _ in range(20)}) == 20
+
+
+def test_an_export_that_fails_midway_leaves_the_earlier_file(tmp_path):
+    def batches():
+        yield pa.record_batch({"n": [1]})
+        raise KeyboardInterrupt
+
+    path = tmp_path / "out.parquet"
+    path.write_text("earlier")
+    with pytest.raises(KeyboardInterrupt):
+        export(pa.RecordBatchReader.from_batches(pa.schema({"n": pa.int64()}), batches()), path)
+    assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "earlier")]
+
+
+def test_every_column_is_documented():
+    page = (REPOSITORY / "docs/dataset.md").read_text()
+    assert [name for name in TRIALS.names if f"`{name}`" not in page] == []
