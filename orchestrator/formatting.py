@@ -36,6 +36,16 @@ def format_bytes(count: float) -> str:
     return f"{count:.3g} GiB"
 
 
+def format_rate(name: str, per_second: float) -> str:
+    """Such as `12.3 GB/s`, `45 GFLOP/s` or `1.2 G tasks/s`."""
+    prefixes = ["", "k", "M", "G", "T", "P"]
+    while abs(per_second) >= 999.5 and len(prefixes) > 1:
+        per_second /= 1000
+        prefixes.pop(0)
+    unit = {"bytes": "B", "flop": "FLOP"}.get(name, f" {name}")
+    return f"{per_second:.3g} {(prefixes[0] + unit).lstrip()}/s"
+
+
 def format_params(params: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={format_value(value)}" for name, value in params.items())
 

@@ -17,17 +17,37 @@ _OF_THE_CASE = [
     "tags",
     "device",
     "threads",
+    "timer",
     "torch_version",
     "revision",
 ]
-_MEDIANS = ["median_s", "first_call_s", "peak_memory_bytes"]
-TRIAL_COLUMNS = [*_KEYS, *_OF_THE_CASE, *_MEDIANS, "status", "message", "flags", "node"]
+_MEDIANS = [
+    "median_s",
+    "wall_s",
+    "device_s",
+    "first_call_s",
+    "peak_memory_bytes",
+    "extra_memory_bytes",
+]
+# Only the first round pays for compiling, and one bad result is enough.
+_GREATEST = ["compile_s", "error"]
+TRIAL_COLUMNS = [
+    *_KEYS,
+    *_OF_THE_CASE,
+    *_MEDIANS,
+    *_GREATEST,
+    "rates",
+    "status",
+    "message",
+    "flags",
+    "node",
+]
 
 CASES = pa.schema(
     [
         *(TRIALS.field(name) for name in [*_KEYS, *_OF_THE_CASE, "status", "message"]),
         ("rounds", pa.int64()),
-        *(TRIALS.field(name) for name in _MEDIANS),
+        *(TRIALS.field(name) for name in [*_MEDIANS, *_GREATEST, "rates"]),
         ("fastest_s", pa.float64()),
         ("slowest_s", pa.float64()),
         ("spread", pa.float64()),
@@ -45,7 +65,7 @@ def summarise(trials: pa.Table) -> pa.Table:
     batches = []
     for start in range(0, len(groups), _GROUPS_AT_ONCE):
         some = groups.slice(start, _GROUPS_AT_ONCE).combine_chunks()
-        rows = iter(trials.take(some.flatten()).to_pylist())
+        rows = iter(trials.take(some.flatten()).to_pylist(maps_as_pydicts="strict"))
         cases = [
             _summarise_case([next(rows) for _ in range(size)])
             for size in some.value_lengths().to_pylist()
@@ -65,10 +85,14 @@ def _summarise_case(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "nodes": sorted({row["node"] for row in rows if row["node"]}),
         "flags": _usual_flags(timed),
     }
+    for name in _GREATEST:
+        summary[name] = max((row[name] for row in rows if row[name] is not None), default=None)
     if status != "ok":
         return summary  # The rounds before a failure are not a result.
     for name in _MEDIANS:
         summary[name] = _median([row[name] for row in rows])
+    if rates := [row["rates"] for row in rows if row["rates"]]:
+        summary["rates"] = {name: _median([each.get(name) for each in rates]) for name in rates[0]}
     times = [row["median_s"] for row in rows]
     summary |= {"fastest_s": min(times), "slowest_s": max(times)}
     if len(times) > 1:

@@ -116,7 +116,7 @@ def show(
     from orchestrator.store.runs import Store
 
     stored = Store(store).find(run)
-    cases = read_summary(stored).to_pylist()
+    cases = read_summary(stored).to_pylist(maps_as_pydicts="strict")
     if tags:
         cases = [case for case in cases if set(tags).intersection(case["tags"])]
         if not cases:

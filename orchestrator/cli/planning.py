@@ -29,6 +29,11 @@ def plan(
     planned = read_plan(spec, overrides, tags)
     print_warnings(planned)
     console = make_console(stderr=as_json)
+    if not planned.cases:
+        from orchestrator.cli.progress import ProgressDisplay
+        from orchestrator.run.driver import list_cases
+
+        planned = list_cases(planned, ProgressDisplay(console))
     if as_json:
         print_json_lines(
             {

@@ -15,6 +15,7 @@ from orchestrator.formatting import (
     format_bytes,
     format_duration,
     format_params,
+    format_rate,
     format_seconds,
     plural,
 )
@@ -51,10 +52,22 @@ def print_cases(console: Console, cases: Sequence[Summary]) -> None:
         console.print(plain(hardware or "Not run", "bold underline"))
         print_table(
             console,
-            ["case", "params", "arm", "thr", "median", "spread", "memory", "notes"],
+            [
+                "case",
+                "params",
+                "arm",
+                "thr",
+                "median",
+                "spread",
+                "wall",
+                "device",
+                "rate",
+                "extra",
+                "notes",
+            ],
             (_cells(case) for case in cases if case["hardware"] == hardware),
-            right={"thr", "median", "spread", "memory"},
-            wrapping={"params", "notes"},
+            right={"thr", "median", "spread", "wall", "device", "rate", "extra"},
+            wrapping={"params", "rate", "notes"},
         )
 
 
@@ -67,7 +80,10 @@ def _cells(case: Summary) -> list[Any]:
         str(case["threads"]) if case["device"] == "cpu" else case["device"],
         format_seconds(case["median_s"]) if is_ok else status_text(case["status"]),
         "" if case["spread"] is None else f"{case['spread']:.1%}",
-        "" if case["peak_memory_bytes"] is None else format_bytes(case["peak_memory_bytes"]),
+        format_seconds(case["wall_s"]) if is_ok and case["timer"] == "device" else "",
+        format_seconds(case["device_s"]) if case["device_s"] and case["timer"] == "wall" else "",
+        ", ".join(format_rate(*rate) for rate in (case["rates"] or {}).items()),
+        format_bytes(case["extra_memory_bytes"]) if case["extra_memory_bytes"] else "",
         " ".join(case["flags"]) if is_ok else first_line(case["message"])[:200],
     ]
 
@@ -81,7 +97,7 @@ def print_final_summary(console: Console, run: StoredRun, store: str) -> None:
     if len(timed) > _IN_FINAL_SUMMARY:
         _print_ranges(console, timed)
     else:
-        print_cases(console, timed.to_pylist())
+        print_cases(console, timed.to_pylist(maps_as_pydicts="strict"))
     failed = cases.filter(pc.field("status").isin(FAILURES))
     _print_reasons(console, failed)
     _print_reasons(console, cases.filter(pc.field("status") == "skipped"))

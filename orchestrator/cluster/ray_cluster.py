@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import orchestrator
 import sweeps
 from orchestrator.cluster.base import AgentHandle
 from orchestrator.errors import SweepError
@@ -68,7 +67,7 @@ class RayCluster:
     def _session(self, **options: Any) -> Iterator[None]:
         import ray
 
-        packages = [str(Path(package.__path__[0])) for package in (orchestrator, sweeps)]
+        packages = [str(Path(__file__).parents[1]), str(Path(sweeps.__file__).parent)]
         on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
             try:

@@ -145,7 +145,11 @@ class Agent:
     def _run(self, task: Task, templates: RoundTemplates, lease: Lease) -> None:
         event: Event
         try:
-            event = Finished(self._node, task, self._runner.run(task, templates.by_arm, lease))
+            rows = self._runner.run(task, templates.by_arm, lease)
+            event = Finished(self._node, task, rows)
+            # Importing the compiler may start CUDA, which a template must not.
+            if [row for row in rows if row.pop("used_compiler", False)] and not self._gpus:
+                self._templates.preload_compiler()
         except (MachineFault, OSError) as fault:
             event = Faulted(self._node, task, str(fault))
         finally:

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from orchestrator.case import Case
 from orchestrator.node.leases import Lease
@@ -15,6 +15,8 @@ from orchestrator.node.workspace import Workspace
 from sweeps.harness.protocol import Request, Target
 
 _TIMES = ("samples_s", "first_call_s", "calls_per_block")
+# A check that takes more of its trial than this is made once on a node, and not in every round.
+_MOST_SHARE_FOR_CHECKS = 0.2
 
 
 class TaskRunner:
@@ -22,15 +24,20 @@ class TaskRunner:
         self._job = job
         self._workspace = workspace
         self._can_pin = can_pin
+        self._slow_to_check: set[str] = set()
 
     def run(self, task: Task, templates: list[Template], lease: Lease) -> list[Row]:
-        return [self._run_alone(task, template, lease) for template in templates]
+        rows = [self._run_alone(task, template, lease) for template in templates]
+        if any(row.get("check_s", 0) > _MOST_SHARE_FOR_CHECKS * row["duration_s"] for row in rows):
+            self._slow_to_check.add(task.case.case_id)
+        return rows
 
     def _run_alone(self, task: Task, template: Template, lease: Lease) -> Row:
         started = time.time()
         request = make_request(
             self._job, self._workspace.target, task.case, template.arm, lease, can_pin=self._can_pin
         )
+        request = replace(request, check=task.case.case_id not in self._slow_to_check)
         with contextlib.closing(Trial(template, lease.locks, self._job.timeout)) as trial:
             trial.step("set_up", request=asdict(request))
             for step in ("warm_up", "measure", "finish"):
@@ -77,4 +84,6 @@ def finish_row(fields: Row) -> Row:
         return {name: value for name, value in fields.items() if name not in _TIMES}
     summary = summarise_samples(fields["samples_s"])
     flags = [*summary["flags"], *fields.get("flags", [])]
-    return {**fields, **summary, "flags": flags, "status": "ok"}
+    counters = fields.get("counters") or {}
+    rates = {name: count / summary["median_s"] for name, count in counters.items()} or None
+    return {"rates": rates, **fields, **summary, "flags": flags, "status": "ok"}

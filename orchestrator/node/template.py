@@ -24,14 +24,12 @@ class MachineFault(Exception):
 
 
 class Template:
-    def __init__(self, workspace: Workspace, arm: Arm) -> None:
+    def __init__(self, workspace: Workspace, arm: Arm, preload: Sequence[str]) -> None:
         """Starts the process. It is of use after `wait_until_ready`."""
         self.arm = arm
         self.software: Message = {}
         self._sending = threading.Lock()
         self._output = tempfile.TemporaryFile(dir=workspace.root)  # noqa: SIM115
-        location = workspace.target.location
-        preload = [location] if location.startswith("sweeps.benchmarks.") else []
         ours, theirs = socket.socketpair()
         self._control = Channel(ours)
         command = [

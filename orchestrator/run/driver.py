@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from orchestrator.case import Case
+from orchestrator.cluster.alone import ThisMachine
 from orchestrator.cluster.base import Cluster
 from orchestrator.errors import ExitCode, SweepError, UsageError
-from orchestrator.node.messages import Job, Ready
+from orchestrator.node.messages import Job, Ready, Row
 from orchestrator.run.fleet import Fleet
 from orchestrator.run.job import check_params, make_job
 from orchestrator.run.loop import Loop
@@ -34,6 +35,7 @@ def submit(plan: Plan, store: Store, cluster: Cluster, observer: Observer) -> St
     job = make_job(plan.spec, plan.path)
     with _fleet(cluster, job, observer) as fleet:
         nodes = fleet.start()
+        plan = plan.with_listing(_listing(nodes))
         check_params(job, plan.cases, nodes[0])
         record = new_record(plan, job, cluster.description)
         run = store.run(record.run_id)
@@ -50,6 +52,19 @@ def submit(plan: Plan, store: Store, cluster: Cluster, observer: Observer) -> St
             recorder.save()
             _finish(loop, misfits, fleet, recorder, observer)
     return run
+
+
+def list_cases(plan: Plan, observer: Observer) -> Plan:
+    """Has an agent on this machine ask a benchmark that brings its own cases for them."""
+    with _fleet(ThisMachine(), make_job(plan.spec, plan.path), observer) as fleet:
+        return plan.with_listing(_listing(fleet.start()))
+
+
+def _listing(nodes: list[Ready]) -> Iterator[Row]:
+    """From every node, since a file may declare its GPU cases only where it finds a GPU."""
+    for node in nodes:
+        for probe in node.probes.values():
+            yield from probe.get("cases", [])
 
 
 def resume(run: StoredRun, cluster: Cluster, observer: Observer, *, failed: bool) -> None:

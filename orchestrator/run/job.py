@@ -20,13 +20,14 @@ def make_job(spec: Spec, spec_path: Path) -> Job:
         target = resolve(spec.benchmark, folder)
     except KeyProblem as problem:
         raise UsageError(f"{spec_path}: benchmark: {problem}") from None
+    measure = spec.measure
     return Job(
         target=target,
         folder=str(folder),
         files=collect_files(target, folder, spec.files),
         arms=[Arm(env=spec.env)],
-        settings=Settings(min_time=spec.measure.min_time, warmup=spec.measure.warmup),
-        timeout=spec.measure.timeout,
+        settings=Settings(measure.min_time, measure.warmup, measure.gpu_time, measure.cold_l2),
+        timeout=measure.timeout,
         seed=spec.seed,
         wants_gpus="cuda" in spec.devices,
     )

@@ -17,7 +17,7 @@ def new_record(plan: Plan, job: Job, cluster: str) -> RunRecord:
     return RunRecord(
         run_id=new_run_id(now),
         name=plan.name,
-        benchmark=plan.spec.benchmark,
+        benchmark=plan.spec.benchmark_name,
         created_at=now,
         spec_path=str(plan.path),
         spec=plan.spec.model_dump(mode="json"),

@@ -26,6 +26,11 @@ def collect_files(target: Target, folder: Path, patterns: Sequence[str]) -> list
     shipment = _Shipment()
     if target.kind == "module":
         shipment.add_module(folder, target.location)
+    elif target.kind == "operator_benchmark":
+        for file in target.files():
+            # These files import from beside them, and `pt` itself from the folder above.
+            shipment.add(file, imports_from=file.parent)
+            shipment.add_module(file.parent.parent, "pt" if file.parent.name == "pt" else "")
     else:
         shipment.add(Path(target.location), imports_from=Path(target.location).parent)
     for pattern in patterns:

@@ -1,9 +1,12 @@
 """Which code a spec's `benchmark` names. Nothing is imported here."""
 
+import glob
+import os
 import pkgutil
 from pathlib import Path
 
 import sweeps.benchmarks
+from orchestrator.spec.model import Existing
 from orchestrator.spec.problems import KeyProblem, suggest
 from sweeps.harness.protocol import Target
 
@@ -13,7 +16,9 @@ def built_in_names() -> list[str]:
     return [module.name for module in modules if not module.name.startswith("_")]
 
 
-def resolve(benchmark: str, folder: Path) -> Target:
+def resolve(benchmark: str | Existing, folder: Path) -> Target:
+    if isinstance(benchmark, Existing):
+        return Target(kind=benchmark.kind, location=_locate(benchmark, folder))
     if benchmark in built_in_names():
         return Target(kind="module", location=f"sweeps.benchmarks.{benchmark}", function=benchmark)
     location, _, function = (part.strip() for part in benchmark.rpartition(":"))
@@ -25,13 +30,30 @@ def resolve(benchmark: str, folder: Path) -> Target:
             + suggest(benchmark, built_in_names())
         )
     if location.endswith(".py"):
-        return Target(kind="file", location=str(existing_file(location, folder)), function=function)
+        return Target(
+            kind="file", location=str(_existing_file(location, folder)), function=function
+        )
     if not all(part.isidentifier() for part in location.split(".")):
         raise _problem(f"`{location}` is neither a .py file nor a module's name")
     return Target(kind="module", location=location, function=function)
 
 
-def existing_file(location: str, folder: Path) -> Path:
+def _locate(existing: Existing, folder: Path) -> str:
+    """A binary's path, or a glob that matches the operator_benchmark files."""
+    if existing.google_benchmark:
+        binary = _existing_file(existing.path, folder)
+        if not os.access(binary, os.X_OK):
+            raise _problem(f"{binary} is not executable; build it, or run chmod +x on it")
+        return str(binary)
+    if glob.escape(existing.path) == existing.path:
+        return glob.escape(str(_existing_file(existing.path, folder)))
+    pattern = os.path.normpath(Path(glob.escape(str(folder.resolve())), existing.path))
+    if not Target(existing.kind, pattern).files():
+        raise _problem(f"no file matches {pattern}; paths are relative to the spec")
+    return pattern
+
+
+def _existing_file(location: str, folder: Path) -> Path:
     try:
         path = (folder / Path(location).expanduser()).resolve()
         if path.is_file():

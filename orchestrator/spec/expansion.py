@@ -88,7 +88,7 @@ def _block_cases(spec: Spec, block: Block) -> Iterator[Case]:
                 params_json = canonical_json(params)
                 for device, threads in places:
                     if not conditions or _meets(conditions, params, device, threads):
-                        yield Case.of(spec.benchmark, params_json, device, threads, tags)
+                        yield Case.of(spec.benchmark_name, params_json, device, threads, tags)
 
 
 def _meets(conditions: list[Condition], params: dict[str, Any], device: str, threads: int) -> bool:

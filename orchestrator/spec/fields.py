@@ -46,3 +46,6 @@ Probability = Annotated[float, Field(ge=0, le=1), NotBoolean]
 Text = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f]*$")]
 RelativePath = Annotated[Text, AfterValidator(_as_posix)]
 ParamName = Annotated[str, AfterValidator(_check_param_name)]
+
+# Pydantic puts these among the keys of an error, where they would mean nothing to a user.
+UNION_TAGS = ("[text]", "[mapping]")

@@ -1,15 +1,17 @@
 """A spec file, read, overridden, validated and expanded."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from orchestrator.case import Case
 from orchestrator.errors import UsageError
 from orchestrator.spec.benchmark import resolve
 from orchestrator.spec.document import Document, read_file
 from orchestrator.spec.expansion import ExpansionError, expand
-from orchestrator.spec.model import Spec
+from orchestrator.spec.listed import listed_cases
+from orchestrator.spec.model import Existing, Spec
 from orchestrator.spec.overrides import apply_override
 from orchestrator.spec.problems import KeyProblem, SpecError, suggest
 from orchestrator.spec.validation import validate
@@ -21,13 +23,19 @@ class Plan:
 
     path: Path
     spec: Spec
-    cases: list[Case]
+    cases: list[Case]  # empty for a benchmark that brings its own, until `with_listing`
     tags: Sequence[str] = ()
     warnings: Sequence[str] = ()
 
     @property
     def name(self) -> str:
         return self.spec.name or self.path.stem
+
+    def with_listing(self, listing: Iterable[Mapping[str, Any]]) -> "Plan":
+        if not isinstance(self.spec.benchmark, Existing):
+            return self
+        cases = listed_cases(self.spec, self.spec.benchmark, listing)
+        return replace(self, cases=_select(cases, self.tags))
 
 
 def load_plan(path: Path, overrides: Sequence[str] = (), tags: Sequence[str] = ()) -> Plan:
@@ -39,17 +47,19 @@ def load_plan(path: Path, overrides: Sequence[str] = (), tags: Sequence[str] = (
         apply_override(document, override)
     _check_benchmark(document, path.parent)
     spec = validate(document, Spec)
+    plan = Plan(path.absolute(), spec, [], tags, [str(warning) for warning in document.warnings])
     try:
+        resolve(spec.benchmark, path.parent)
+        if isinstance(spec.benchmark, Existing):
+            return plan
         cases = expand(spec)
-    except ExpansionError as error:
-        raise SpecError(
-            document.root.problem(problem.key, str(problem)) for problem in error.problems
-        ) from None
+    except (KeyProblem, ExpansionError) as error:
+        problems = error.problems if isinstance(error, ExpansionError) else [error]
+        raise SpecError(document.root.problem(each.key, str(each)) for each in problems) from None
     if not cases:
         message = "the conditions drop every case; loosen `where`"
         raise SpecError([document.root.problem(("cases",), message)])
-    warnings = [str(warning) for warning in document.warnings]
-    return Plan(path.absolute(), spec, _select(cases, tags), tags, warnings)
+    return replace(plan, cases=_select(cases, tags))
 
 
 def _check_benchmark(document: Document, folder: Path) -> None:

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Discriminator, Field, JsonValue, Tag, model_validator
 
 from orchestrator.spec.conditions import Condition
 from orchestrator.spec.fields import (
+    UNION_TAGS,
     Count,
     NotBoolean,
     ParamName,
@@ -71,6 +72,36 @@ class Block(Section):
         return conditions
 
 
+class Existing(Section):
+    """Benchmarks that were written for another tool, and bring their own cases."""
+
+    operator_benchmark: RelativePath | None = Field(None, description="A file, or a glob of them.")
+    google_benchmark: RelativePath | None = Field(None, description="A binary.")
+    only: Annotated[list[Text], one_or_more(Text, least=0)] = Field(
+        [], description="Globs, such as `add_*`. A case's name must match one of them."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.operator_benchmark is None) == (self.google_benchmark is None):
+            raise ValueError("give exactly one of `operator_benchmark` or `google_benchmark`")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return "operator_benchmark" if self.operator_benchmark else "google_benchmark"
+
+    @property
+    def path(self) -> str:
+        return self.operator_benchmark or self.google_benchmark or ""
+
+
+Benchmark = Annotated[
+    Annotated[RelativePath, Tag(UNION_TAGS[0])] | Annotated[Existing, Tag(UNION_TAGS[1])],
+    Discriminator(lambda value: UNION_TAGS[isinstance(value, dict | Existing)]),
+]
+
+
 class Measure(Section):
     rounds: Annotated[int, Field(ge=1, le=10_000), NotBoolean] = Field(
         6, description="Independent trials of each case."
@@ -80,6 +111,10 @@ class Measure(Section):
     )
     warmup: Seconds = Field(0.02, description="Least seconds of untimed calls first; 0 means none.")
     timeout: Seconds = Field(120, description="Seconds for a trial, set-up included.")
+    gpu_time: Literal["wall", "device"] = Field(
+        "wall", description="Which of a GPU trial's two figures is `median_s`."
+    )
+    cold_l2: bool = Field(False, description="Flush the GPU's L2 cache before each call.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -92,7 +127,7 @@ class Spec(Section):
     """A benchmark sweep."""
 
     name: Text | None = Field(None, description="The sweep's name. Default: the file's.")
-    benchmark: RelativePath = Field(
+    benchmark: Benchmark = Field(
         description="`file.py:function`, `package.module:function`, or a built-in's name."
     )
     seed: Annotated[int, NotBoolean] = Field(
@@ -112,6 +147,19 @@ class Spec(Section):
         [], description="Further files, folders or globs that the benchmark needs on each node."
     )
     measure: Measure = Measure()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if isinstance(self.benchmark, Existing) and self.cases != [Block()]:
+            message = "this benchmark brings its own cases; select among them with `only` or --tag"
+            raise KeyProblem(("cases",), message)
+        return self
+
+    @property
+    def benchmark_name(self) -> str:
+        """As the dataset and the ids of cases have it."""
+        named = self.benchmark
+        return named if isinstance(named, str) else f"{named.kind}:{named.path}"
 
 
 def json_schema() -> dict[str, Any]:

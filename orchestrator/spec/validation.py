@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from orchestrator.spec.document import Document, Node
+from orchestrator.spec.fields import UNION_TAGS
 from orchestrator.spec.problems import KeyPath, KeyProblem, Problem, SpecError, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -62,7 +63,7 @@ def _restore_text(values: Any, root: Node, error: ErrorDetails) -> bool:
 
 
 def _problem(root: Node, model: type[BaseModel], error: ErrorDetails) -> Problem:
-    key: KeyPath = tuple(part for part in error["loc"] if part != "[key]")
+    key: KeyPath = tuple(part for part in error["loc"] if part not in ("[key]", *UNION_TAGS))
     cause = error.get("ctx", {}).get("error")
     if isinstance(cause, KeyProblem):
         return root.problem(key + cause.key, str(cause))

@@ -32,7 +32,9 @@ def _write_arrow(reader: pa.RecordBatchReader, file: BinaryIO) -> int:
 
 def _write_jsonl(reader: pa.RecordBatchReader, file: BinaryIO) -> int:
     def write(batch: pa.RecordBatch) -> None:
-        file.writelines(f"{_to_json(row)}\n".encode() for row in batch.to_pylist())
+        file.writelines(
+            f"{_to_json(row)}\n".encode() for row in batch.to_pylist(maps_as_pydicts="strict")
+        )
 
     return _write_batches(reader, write)
 
@@ -44,7 +46,10 @@ def _write_csv(reader: pa.RecordBatchReader, file: BinaryIO) -> int:
         file.write(text.getvalue().encode())
 
     write([reader.schema.names])
-    return _write_batches(reader, lambda batch: write([row.values() for row in batch.to_pylist()]))
+    return _write_batches(
+        reader,
+        lambda batch: write([row.values() for row in batch.to_pylist(maps_as_pydicts="strict")]),
+    )
 
 
 def _csv_cell(value: Any) -> Any:

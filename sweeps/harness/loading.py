@@ -17,7 +17,14 @@ from sweeps.harness.protocol import Request, Target
 from sweeps.workload import Workload
 
 
+def adapter(target: Target) -> ModuleType:
+    return importlib.import_module(f"sweeps.adapters.{target.kind}")
+
+
 def load_benchmark(target: Target) -> Callable[..., Any]:
+    if target.kind == "operator_benchmark":
+        benchmark: Any = adapter(target).load(target)
+        return benchmark  # type: ignore[no-any-return]
     if target.kind == "file":
         module = import_file(Path(target.location))
     else:
@@ -44,13 +51,14 @@ def import_file(path: Path) -> ModuleType:
     return module
 
 
-def build_workload(benchmark: Callable[..., Any], request: Request) -> Any:
-    """Runs the benchmark's set-up, and returns a callable or a Workload."""
+def build_workload(benchmark: Callable[..., Any], request: Request) -> Workload:
+    """Runs the benchmark's set-up."""
     arguments = dict(request.params)
     if "device" in inspect.signature(benchmark).parameters:
         arguments["device"] = request.device
     built = benchmark(**arguments)
-    call = built.call if isinstance(built, Workload) else built
+    workload = built if isinstance(built, Workload) else Workload(built)
+    call = workload.call
     if not callable(call):
         raise Failure(
             f"the benchmark returned {type(call).__name__} where the call to time should be; "
@@ -58,4 +66,4 @@ def build_workload(benchmark: Callable[..., Any], request: Request) -> Any:
         )
     if inspect.isgeneratorfunction(call) or inspect.iscoroutinefunction(call):
         raise Failure("calling a generator or async function does no work; return a plain function")
-    return built
+    return workload

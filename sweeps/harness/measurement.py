@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import random
 import sys
+import time
+from typing import Any
 
 import torch
 
-from sweeps.harness import gpu, pinning
+from sweeps.harness import checks, gpu, pinning
+from sweeps.harness.failures import Failure, Wrong
+from sweeps.harness.gpu_state import describe_gpu
 from sweeps.harness.loading import build_workload, load_benchmark
-from sweeps.harness.memory import peak_resident_bytes
+from sweeps.harness.memory import call_counting_memory, peak_resident_bytes
 from sweeps.harness.protocol import Message, Request
+from sweeps.harness.stopwatch import Stopwatch
 from sweeps.harness.tensors import captured_values, describe_tensors, named_tensors
-from sweeps.harness.timing import Timer
-from sweeps.workload import Workload
+from sweeps.harness.timing import take_samples
 
 
 class Measurement:
@@ -24,34 +29,92 @@ class Measurement:
         pinning.pin(request)
         benchmark = load_benchmark(request.target)
         _seed(request)
-        built = build_workload(benchmark, request)
-        self._workload = built if isinstance(built, Workload) else Workload(built)
-        self._inputs = dict(
-            named_tensors(self._workload.inputs or captured_values(self._workload.call))
-        )
-        self._timer = Timer(
-            self._workload.call,
-            request.settings,
-            before_each=self._workload.before_each,
-            synchronize=torch.cuda.synchronize if request.device == "cuda" else lambda: None,
-        )
+        self._workload = workload = build_workload(benchmark, request)
+        self._inputs = dict(named_tensors(workload.inputs or captured_values(workload.call)))
+        self._stopwatch = Stopwatch(workload, request, self._check_first_result)
+        self._samples: list[float] = []
+        self._fingerprints = checks.fingerprints(self._inputs)
 
     def describe(self) -> Message:
-        return {"inputs": describe_tensors(self._inputs)}
+        if self._workload.inputs:  # A closure may hold CPU tensors that the call never reads.
+            checks.check_devices(self._inputs.items(), self._request.device, "input")
+        counters = {str(name): float(count) for name, count in self._workload.counters.items()}
+        if not all(map(math.isfinite, counters.values())):
+            raise Failure(f"counters must be finite numbers, but are {counters}")
+        return {"inputs": describe_tensors(self._inputs), "counters": counters or None}
 
     def warm_up(self) -> Message:
-        self._timer.warm_up()
-        return {"calls_per_block": self._timer.calls_per_block}
+        fields = {}
+        if self._workload.compile:
+            start = time.perf_counter()
+            self._workload.compile()
+            fields["compile_s"] = time.perf_counter() - start
+        self._stopwatch.warm_up()
+        return {**fields, "calls_per_block": self._stopwatch.blocks.calls_per_block}
 
     def measure(self) -> Message:
-        return {"samples_s": self._timer.measure()}
+        self._samples = take_samples(self._stopwatch.blocks, self._request.settings.min_time)
+        return {}
 
     def finish(self) -> Message:
-        return {
-            "first_call_s": self._timer.first_call_s,
+        # These come first, so that the checks cannot count toward them.
+        fields = {
             "peak_memory_bytes": peak_resident_bytes() - self._inherited_bytes,
+            **(describe_gpu() if self._request.device == "cuda" else {}),
             **pinning.read_back(self._request),
         }
+        flags = ["throttled"] if fields.get("gpu_throttling") else []
+        if self._inputs_are_changed():
+            flags.append("input_changed")
+        if self._request.check:
+            fields |= self._check(inputs_changed="input_changed" in flags)
+        figures = self._stopwatch.figures(self._samples)
+        return {**fields, **figures, "samples_s": self._samples, "flags": flags}
+
+    def _check_first_result(self, result: Any) -> None:
+        outputs = list(named_tensors(result))
+        device = self._request.device
+        checks.check_devices(outputs, device, "the result")
+        places = {tensor.device.type for tensor in self._inputs.values()}
+        if not outputs and places and device not in places:
+            raise Wrong(
+                f"no tensor of the call is on {device}; they are on {', '.join(sorted(places))}"
+            )
+
+    def _inputs_are_changed(self) -> bool:
+        if self._workload.before_each:  # What that changes is not the call's doing.
+            self._workload.before_each()
+            self._fingerprints = checks.fingerprints(self._inputs)
+            self._workload.call()
+        return checks.fingerprints(self._inputs) != self._fingerprints
+
+    def _check(self, *, inputs_changed: bool) -> Message:
+        """Makes one more call, to count its memory and compare its result."""
+        workload, request = self._workload, self._request
+        reference = workload.reference
+        if reference is None and not request.settings.min_time:
+            return {}
+        start = time.perf_counter()
+        if workload.before_each:
+            workload.before_each()
+        # A copy, taken before the call, since the call may overwrite what it refers to.
+        expected = [
+            t.clone() for t in checks.as_tensors(reference() if callable(reference) else reference)
+        ]
+        result, extra_bytes = call_counting_memory(workload.call, request.device)
+        fields: Message = {"extra_memory_bytes": extra_bytes}
+        if reference is not None:
+            size = max((tensor.numel() for tensor in self._inputs.values()), default=1)
+            try:
+                fields["error"] = checks.compare(
+                    checks.as_tensors(result), expected, size, workload.tolerance
+                )
+            except Wrong as wrong:
+                if inputs_changed and not workload.before_each:
+                    hint = "the call changes its inputs, which `before_each` can restore"
+                    raise Wrong(f"{wrong}; {hint}", **wrong.fields) from None
+                raise
+        return {**fields, "check_s": time.perf_counter() - start}
 
 
 def _seed(request: Request) -> None:

@@ -2,11 +2,41 @@
 
 from __future__ import annotations
 
+import itertools
 import resource
 import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.autograd import profiler_legacy
 
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 def peak_resident_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _MAXRSS_UNIT
+
+
+def call_counting_memory(call: Callable[[], Any], device: str) -> tuple[Any, int]:
+    """A call's result, and the most that torch held during it beyond what it holds afterwards."""
+    if device == "cuda":
+        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        result = call()
+        return result, torch.cuda.max_memory_allocated() - max(
+            before, torch.cuda.memory_allocated()
+        )
+    # The CPU allocator keeps no statistics, and the current profiler takes a second to start.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        config = profiler_legacy.profile(profile_memory=True).config()  # type: ignore[no-untyped-call]
+    torch._C._autograd._enable_profiler_legacy(config)
+    try:
+        result = call()
+    finally:
+        threads = torch._C._autograd._disable_profiler_legacy()
+    events: list[Any] = sorted(itertools.chain(*threads), key=lambda event: event.start_us())
+    held = list(itertools.accumulate((event.cpu_memory_usage() for event in events), initial=0))
+    return result, max(held) - max(0, held[-1])

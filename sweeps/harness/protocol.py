@@ -5,10 +5,12 @@ It is JSON and not pickle because the two ends may be different versions of Pyth
 
 from __future__ import annotations
 
+import glob
 import json
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 Message = dict[str, Any]
@@ -19,9 +21,17 @@ _MOST_DESCRIPTORS = 250  # Linux passes at most 253 in one message.
 class Target:
     """Where a benchmark's code is."""
 
-    kind: str  # "file" or "module"
+    kind: str  # "file", "module", or the name of an adapter
     location: str
     function: str = ""
+
+    @property
+    def lists_its_cases(self) -> bool:
+        return self.kind not in ("file", "module")
+
+    def files(self) -> list[Path]:
+        """Where the location is a glob, the files that it matches."""
+        return sorted(map(Path, glob.glob(self.location, recursive=True)))  # noqa: PTH207
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,8 @@ class Settings:
 
     min_time: float
     warmup: float
+    gpu_time: str = "wall"
+    cold_l2: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,7 @@ class Request:
     seed: int
     cpus: list[int] = field(default_factory=list)  # empty where pinning is not possible
     gpu: str | None = None  # as CUDA_VISIBLE_DEVICES names it
+    check: bool = True  # whether to make the checks that cost a further call
 
     @classmethod
     def from_json(cls, fields: Message) -> Request:

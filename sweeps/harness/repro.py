@@ -6,13 +6,12 @@ import json
 import sys
 from pathlib import Path
 
-from sweeps.harness.measurement import Measurement
 from sweeps.harness.protocol import Message, Request
-from sweeps.harness.trial import attempt, prepare_for_forks
+from sweeps.harness.trial import attempt, prepare_for_forks, start_measurement
 
 
 def _run(request: Request) -> Message:
-    measurement = Measurement(request)
+    measurement = start_measurement(request)
     steps = (measurement.describe, measurement.warm_up, measurement.measure, measurement.finish)
     return {name: value for step in steps for name, value in step().items()}
 

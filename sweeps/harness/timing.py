@@ -7,7 +7,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from sweeps.harness.failures import Failure
 from sweeps.harness.protocol import Settings
@@ -22,12 +22,32 @@ _MOST_CALLS_WITHOUT_TICK = 1_000
 _MOST_STRETCH = 10
 
 
+class Blocks(Protocol):
+    calls_per_block: int
+
+    def block(self) -> float:
+        """Times one block, and returns the seconds for one call."""
+
+
+def take_samples(
+    blocks: Blocks, min_time: float, clock: Callable[[], float] = time.perf_counter
+) -> list[float]:
+    """Times blocks until they add up to `min_time`."""
+    give_up = clock() + _MOST_STRETCH * min_time
+    samples = [blocks.block()]
+    timed = samples[0] * blocks.calls_per_block
+    while timed < min_time and len(samples) < _MOST_BLOCKS and clock() < give_up:
+        samples.append(blocks.block())
+        timed += samples[-1] * blocks.calls_per_block
+    return samples
+
+
 def _nothing(*_: Any) -> None:
     pass
 
 
 class Timer:
-    """Times blocks of calls. Every time it returns is in seconds for one call."""
+    """Times blocks of calls by the wall clock."""
 
     def __init__(
         self,
@@ -73,17 +93,6 @@ class Timer:
             calls = min(fitting, calls * 10)
         if min_time:
             self.calls_per_block = fitting
-
-    def measure(self) -> list[float]:
-        """Times blocks until they add up to `min_time`."""
-        min_time = self._settings.min_time
-        give_up = self._clock() + _MOST_STRETCH * min_time
-        samples = [self.block()]
-        timed = samples[0] * self.calls_per_block
-        while timed < min_time and len(samples) < _MOST_BLOCKS and self._clock() < give_up:
-            samples.append(self.block())
-            timed += samples[-1] * self.calls_per_block
-        return samples
 
     def block(self) -> float:
         if self.first_call_s is None:

@@ -14,6 +14,7 @@ import torch
 
 from sweeps.harness import processes
 from sweeps.harness.failures import Failure
+from sweeps.harness.loading import adapter
 from sweeps.harness.measurement import Measurement
 from sweeps.harness.probe import probe
 from sweeps.harness.protocol import Channel, Message, Request, Target
@@ -47,6 +48,12 @@ def serve(channel: Channel) -> int:
         if name in ("probe", "finish") or "status" in reply:
             break
     return 0 if processes.has_children() else LEFT_NOTHING
+
+
+def start_measurement(request: Request) -> Measurement:
+    if request.target.kind == "google_benchmark":
+        return adapter(request.target).Measurement(request)  # type: ignore[no-any-return]
+    return Measurement(request)
 
 
 def attempt(step: Callable[..., Message], arguments: Message) -> Message:
@@ -93,7 +100,7 @@ class _Steps:
         return probe(Target(**target), gpus=gpus)
 
     def set_up(self, request: Message) -> Message:
-        self._measurement = Measurement(Request.from_json(request))
+        self._measurement = start_measurement(Request.from_json(request))
         return self._measurement.describe()
 
     def warm_up(self) -> Message:
@@ -103,4 +110,4 @@ class _Steps:
         return self._measurement.measure()
 
     def finish(self) -> Message:
-        return self._measurement.finish()
+        return {**self._measurement.finish(), "used_compiler": "torch._inductor" in sys.modules}

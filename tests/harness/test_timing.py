@@ -3,7 +3,7 @@ import pytest
 from orchestrator.node.samples import summarise_samples
 from sweeps.harness.failures import Failure
 from sweeps.harness.protocol import Settings
-from sweeps.harness.timing import Timer
+from sweeps.harness.timing import Timer, take_samples
 
 
 class Machine:
@@ -21,6 +21,7 @@ class Machine:
     def timer(self, min_time=0.1, warmup=0.02, **options):
         timer = Timer(self.call, Settings(min_time, warmup), clock=lambda: self.now, **options)
         timer.warm_up()
+        timer.measure = lambda: take_samples(timer, min_time, lambda: self.now)
         return timer
 
 

@@ -1,0 +1,1 @@
+"""Benchmarks written for other tools, run unchanged. Each brings its own cases."""

@@ -1,0 +1,72 @@
+"""Which clock gives a trial's samples: the wall's, or on a GPU the device's if the spec says so."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from sweeps.harness.gpu_timing import DeviceTimer, l2_flusher
+from sweeps.harness.protocol import Message, Request, Settings
+from sweeps.harness.timing import Blocks, Timer, take_samples
+from sweeps.workload import Workload
+
+# The figure that is not `median_s` gets this share of `min_time`.
+_SHARE_FOR_OTHER_FIGURE = 0.25
+
+
+class Stopwatch:
+    def __init__(
+        self, workload: Workload, request: Request, inspect_first_result: Callable[[Any], None]
+    ) -> None:
+        self._settings: Settings = request.settings
+        self._call = workload.call
+        self._on_gpu = request.device == "cuda"
+        self._before_each = workload.before_each
+        if self._on_gpu and self._settings.cold_l2:
+            self._before_each = _one_after_the_other(workload.before_each, l2_flusher())
+        self._wall = Timer(
+            workload.call,
+            self._settings,
+            before_each=self._before_each,
+            synchronize=torch.cuda.synchronize if self._on_gpu else lambda: None,
+            inspect_first_result=inspect_first_result,
+        )
+        self._device: DeviceTimer | None = None
+        self._wall_s = 0.0
+        self.blocks: Blocks = self._wall
+
+    def warm_up(self) -> None:
+        self._wall.warm_up()
+        if self._on_gpu and self._settings.gpu_time == "device":
+            self._wall_s = self._briefly(self._wall)
+            self.blocks = self._device = DeviceTimer(self._call, self._before_each, self._wall_s)
+
+    def figures(self, samples: list[float]) -> Message:
+        """On a GPU, this also measures the figure that the samples are not."""
+        median = statistics.median(samples)
+        figures: Message = {
+            "first_call_s": self._wall.first_call_s,
+            "timer": "wall",
+            "wall_s": median,
+        }
+        if not self._on_gpu:
+            return figures
+        if self._device:
+            figures |= {"timer": "device", "wall_s": self._wall_s, "device_s": median}
+        else:
+            self._device = DeviceTimer(self._call, self._before_each, median)
+            figures["device_s"] = self._briefly(self._device)
+        return figures | {"device_method": self._device.method, "cold_l2": self._settings.cold_l2}
+
+    def _briefly(self, blocks: Blocks) -> float:
+        seconds = self._settings.min_time * _SHARE_FOR_OTHER_FIGURE
+        return statistics.median(take_samples(blocks, seconds))
+
+
+def _one_after_the_other(
+    first: Callable[[], Any] | None, second: Callable[[], Any]
+) -> Callable[[], Any]:
+    return second if first is None else lambda: (first(), second())
