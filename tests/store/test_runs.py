@@ -35,7 +35,7 @@ def test_the_schema_is_whole_when_the_first_rows_are_failures_or_there_are_none(
     schema = orchestrator.load(store=store).schema
     edit_record(store, finished_at=None)
     journal = Store(store).find("latest").journal_path
-    failures = [line for line in journal.read_bytes().splitlines(True) if b'"error"' in line]
+    failures = [line for line in journal.read_bytes().splitlines(True) if b':"error"' in line]
     for lines in (failures, []):
         journal.write_bytes(b"".join(lines))
         assert orchestrator.load(store=store).schema == schema

@@ -1,9 +1,72 @@
-"""Imported by a benchmark, it makes torch report two GPUs that are not there."""
+"""Imported by a benchmark, it makes torch report two GPUs that are not there.
 
+The stream is simulated: `launch` queues a kernel, and events read the simulated device's clock.
+"""
+
+import contextlib
 import os
 from types import SimpleNamespace
 
 import torch
+
+LAUNCH_S = 10e-6  # what the host spends on each launch
+CYCLE_S = 1e-9
+
+
+class _Stream:
+    host_s = 0.0
+    device_s = 0.0  # when all that is queued will be done
+    capturing = None
+
+
+def launch(seconds, *, escapes_capture=False):
+    if _Stream.capturing is not None and not escapes_capture:
+        _Stream.capturing.append(seconds)
+    else:
+        _Stream.host_s += LAUNCH_S
+        _Stream.device_s = max(_Stream.device_s, _Stream.host_s) + seconds
+
+
+def synchronize():
+    if _Stream.capturing is not None:
+        raise RuntimeError("operation not permitted when stream is capturing")
+    _Stream.host_s = max(_Stream.host_s, _Stream.device_s)
+
+
+def is_capturing():
+    return _Stream.capturing is not None
+
+
+class _Event:
+    def __init__(self, enable_timing):
+        self.at = None
+
+    def record(self):
+        launch(1e-9)
+        self.at = _Stream.device_s
+
+    def query(self):
+        return self.at <= _Stream.host_s + 1e-6
+
+    def elapsed_time(self, end):
+        return (end.at - self.at) * 1e3
+
+
+class _Graph(list):
+    def __bool__(self):
+        return True
+
+    def replay(self):
+        launch(sum(self))
+
+
+@contextlib.contextmanager
+def _capture(graph, stream):
+    _Stream.capturing = graph
+    try:
+        yield
+    finally:
+        _Stream.capturing = None
 
 
 def _visible():
@@ -11,9 +74,23 @@ def _visible():
     return [] if listed == "-1" else listed.split(",")
 
 
-torch.cuda.is_available = lambda: bool(_visible())
-torch.cuda.device_count = lambda: len(_visible())
-torch.cuda.synchronize = lambda: None
-torch.cuda.get_device_properties = lambda index: SimpleNamespace(
-    name="Fake GPU", uuid=f"fake-{_visible()[index]}", total_memory=16 * 2**30
-)
+REPLACEMENTS = {
+    "is_available": lambda: bool(_visible()),
+    "device_count": lambda: len(_visible()),
+    "get_device_properties": lambda index: SimpleNamespace(
+        name="Fake GPU", uuid=f"fake-{_visible()[index]}", total_memory=16 * 2**30
+    ),
+    "synchronize": synchronize,
+    "_sleep": lambda cycles: launch(cycles * CYCLE_S),
+    "Event": _Event,
+    "CUDAGraph": _Graph,
+    "graph": _capture,
+    "Stream": object,
+    "stream": contextlib.nullcontext,
+    "memory_allocated": int,
+    "max_memory_allocated": int,
+    "reset_peak_memory_stats": int,
+}
+
+if __name__ == "fake_gpu":  # Tests in this process patch torch themselves, and undo it.
+    vars(torch.cuda).update(REPLACEMENTS)

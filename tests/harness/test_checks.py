@@ -1,0 +1,57 @@
+import math
+
+import pytest
+import torch
+
+from sweeps.harness import checks
+from sweeps.harness.failures import Wrong
+from sweeps.harness.memory import call_counting_memory
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.complex64])
+def test_rounding_is_allowed_and_one_wrong_element_is_not(dtype):
+    torch.manual_seed(0)
+    a, b = torch.randn(2, 64, 64).to(dtype)
+    expected = a.to(torch.complex128) @ b.to(torch.complex128)
+    actual = a @ b
+    assert 0 < checks.compare([actual], [expected], 4096, None) < 0.01
+    actual[3, 5] += 4
+    with pytest.raises(Wrong, match="differs from the reference"):
+        checks.compare([actual], [expected], 4096, None)
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "error"),
+    [
+        ([1.0, math.nan, math.inf], [1.0, math.nan, math.inf], 0),
+        ([math.nan], [1.0], math.inf),
+        ([-math.inf], [math.inf], math.inf),
+        ([0.5], [0.0], 0.5),
+        ([2**60], [2**60 + 1], pytest.approx(2e-16, abs=1e-16)),
+        ([], [], 0),
+    ],
+)
+def test_the_error_is_defined_for_awkward_values(actual, expected, error):
+    assert checks.relative_error(torch.tensor(actual), torch.tensor(expected)) == error
+
+
+def test_a_result_of_another_shape_is_wrong_even_if_it_broadcasts():
+    with pytest.raises(Wrong, match="shape"):
+        checks.compare([torch.ones(1)], [torch.ones(4)], 4, None)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda x: x.neg_().neg_(), lambda x: x.data.add_(1)], ids=["undone", "unversioned"]
+)
+def test_a_change_to_an_input_is_seen(change):
+    inputs = {"x": torch.randn(10)}
+    before = checks.fingerprints(inputs)
+    assert checks.fingerprints(inputs) == before
+    change(inputs["x"])
+    assert checks.fingerprints(inputs) != before
+
+
+def test_an_extra_copy_shows_as_memory_beyond_the_output():
+    x = torch.randn(256, 256).t()
+    assert call_counting_memory(lambda: x.sin(), "cpu")[1] == 0
+    assert call_counting_memory(lambda: x.contiguous().sin(), "cpu")[1] == 256 * 256 * 4
