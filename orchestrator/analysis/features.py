@@ -1,0 +1,105 @@
+"""What is known of a case before it is timed: its params, and the layout of its inputs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.formatting import format_params
+from sweeps.layout import is_layout
+
+_SIZE_PARAMS = ("shape", "size", "n")
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """The shape of a case's largest input, and whether all inputs are contiguous, if known."""
+
+    shape: tuple[int, ...]
+    contiguous: bool | None = None
+    dtype: str | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    case_id: str
+    params: Mapping[str, Any]
+    device: str
+    threads: int
+    layout: Layout | None
+
+
+@dataclass(frozen=True, slots=True)
+class Features:
+    """Numbers can be split at a threshold. A label is a phrase that holds, such as `dim=0`."""
+
+    labels: Mapping[str, str]
+    numbers: Mapping[str, float]
+
+
+def read_layout(
+    params: Mapping[str, Any], inputs: Sequence[Mapping[str, Any]] | None
+) -> Layout | None:
+    """The real tensors win over what the params asked for."""
+    layouts = [
+        Layout(tuple(tensor["shape"]), tensor["contiguous"], tensor["dtype"])
+        for tensor in inputs or ()
+    ] or [layout for name, value in params.items() if (layout := _param_layout(name, value))]
+    if not layouts:
+        return None
+    largest = max(layouts, key=lambda layout: layout.size)
+    known = [layout.contiguous for layout in layouts if layout.contiguous is not None]
+    return Layout(largest.shape, all(known) if known else None, largest.dtype)
+
+
+def case_features(case: Case, hardware: str | None = None) -> Features:
+    """Of features that split the cases alike, an explanation names the first."""
+    labels = {"device": f"device={case.device}"}
+    numbers: dict[str, float] = {"threads": case.threads}
+    for name, value in case.params.items():
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            numbers[name] = value
+        elif not is_layout(value):
+            labels[name] = format_params({name: value})
+            if _is_integer_list(value) and name not in _SIZE_PARAMS:
+                numbers[f"len({name})"] = len(value)
+    if layout := case.layout:
+        if layout.contiguous is not None:
+            labels["input contiguity"] = "contiguous" if layout.contiguous else "discontiguous"
+        if layout.dtype:
+            labels.setdefault("dtype", f"dtype={layout.dtype}")
+        labels["input factors"] = (
+            "sizes are 2-3-5-smooth"
+            if all(map(_is_smooth, layout.shape))
+            else "a size is awkward (a prime factor above 5)"
+        )
+        numbers.setdefault("ndim", len(layout.shape))
+        numbers.setdefault("elements", layout.size)
+        if layout.shape:
+            numbers.setdefault("last dimension", layout.shape[-1])
+    if hardware:
+        labels.setdefault("hardware", f"on {hardware}")
+    return Features(labels, numbers)
+
+
+def _param_layout(name: str, value: Any) -> Layout | None:
+    if is_layout(value):
+        in_order = value["order"] == sorted(value["order"])
+        return Layout(tuple(value["shape"]), in_order and all(step == 1 for step in value["steps"]))
+    shape = value if isinstance(value, list) else [value]
+    return Layout(tuple(shape)) if name in _SIZE_PARAMS and _is_integer_list(shape) else None
+
+
+def _is_integer_list(value: Any) -> bool:
+    return isinstance(value, list) and all(type(item) is int for item in value)
+
+
+def _is_smooth(size: int) -> bool:
+    for prime in (2, 3, 5):
+        while size > 1 and size % prime == 0:
+            size //= prime
+    return size <= 1
