@@ -1,0 +1,207 @@
+"""Verdicts between the arms of one run, or between two runs."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from itertools import product
+
+import pyarrow as pa
+
+from orchestrator.analysis.comparison import Comparison, Side
+from orchestrator.analysis.estimate import (
+    Estimate,
+    estimate_mean,
+    estimate_paired,
+    estimate_unpaired,
+    plan_looks,
+    round_log_ratio,
+)
+from orchestrator.analysis.features import Case
+from orchestrator.analysis.pairs import Contest, Pair, average_by_round, judge_contests
+from orchestrator.analysis.provenance import (
+    describe_builds,
+    warn_of_sequential_pairs,
+    warn_of_shared_torch,
+)
+from orchestrator.analysis.trials import CaseTrials, Series, group_trials
+from orchestrator.errors import UsageError
+
+_UNPAIRED_WARNING = (
+    "These runs are unpaired: they were measured at different times, so drift of the machine "
+    "cannot be ruled out. To tell code from machine, run both builds as arms of one sweep."
+)
+
+
+def compare_arms(
+    table: pa.Table, arms: Sequence[str], *, rounds: int, max_rounds: int, margin: float
+) -> Comparison:
+    """Compare each arm with the first. `rounds` and `max_rounds` are those that the run used."""
+    if len(arms) < 2:
+        raise UsageError("This run has one arm. Add arms to its spec, or name a second run.")
+    if table.num_rows == 0:
+        raise UsageError("Nothing to compare: the run has no trials.")
+    run_id, baseline = _first(table, "run_id"), arms[0]
+    looks = plan_looks(rounds, max_rounds)
+    cases = group_trials(table)
+    contests = []
+    for arm in arms[1:]:
+        pairs = [
+            _measure_paired(
+                trials.case,
+                hardware,
+                by_arm.get(baseline, Series()),
+                by_arm.get(arm, Series()),
+                looks,
+            )
+            for trials in cases.values()
+            for hardware, by_arm in trials.by_hardware.items()
+        ]
+        contests.append(
+            Contest(arm, Side(run_id, baseline), Side(run_id, arm), baseline, arm, pairs)
+        )
+    _require_a_pair(contests)
+    return Comparison(
+        benchmark=_first(table, "benchmark"),
+        paired=True,
+        margin=margin,
+        arms=judge_contests(contests, margin, _paired_mean_over_rounds),
+        builds=describe_builds(contests),
+        warnings=[*warn_of_shared_torch(contests), *warn_of_sequential_pairs(contests)],
+    )
+
+
+def compare_runs(
+    baseline: pa.Table, new: pa.Table, *, margin: float, across_hardware: bool
+) -> Comparison:
+    """Compare two runs by case id. Arms meet by name; a lone arm meets each of the other run's."""
+    if baseline.num_rows == 0 or new.num_rows == 0:
+        raise UsageError("Nothing to compare: one of the runs has no trials.")
+    before, after = group_trials(baseline), group_trials(new)
+    matches = [
+        (before[case_id], after[case_id], kinds)
+        for case_id in after
+        if case_id in before
+        for kinds in _match_hardware(before[case_id], after[case_id], across_hardware)
+    ]
+    old_arms, new_arms = (sorted(table["arm"].unique().to_pylist()) for table in (baseline, new))
+    arms_met = _match_arms(old_arms, new_arms)
+    contests = []
+    for old_arm, new_arm in arms_met:
+        pairs = [
+            _measure_unpaired(
+                now.case,
+                " to ".join(dict.fromkeys(filter(None, (old_kind, new_kind)))) or None,
+                then.by_hardware[old_kind].get(old_arm, Series()),
+                now.by_hardware[new_kind].get(new_arm, Series()),
+            )
+            for then, now, (old_kind, new_kind) in matches
+        ]
+        sides = Side(_first(baseline, "run_id"), old_arm), Side(_first(new, "run_id"), new_arm)
+        arm = old_arm if len(old_arms) > len(new_arms) else new_arm
+        contests.append(Contest(arm, *sides, _run_label(sides[0]), _run_label(sides[1]), pairs))
+    _require_a_pair(contests)
+
+    kinds_met = {kinds for *_, kinds in matches}
+    warnings = [_UNPAIRED_WARNING]
+    if any(old and now and old != now for old, now in kinds_met):
+        warnings.append("The hardware differs, so the ratios compare machines as well as code.")
+    kinds_run = {kind for then, now, _ in matches for kind in (*then.by_hardware, *now.by_hardware)}
+    left_out = kinds_run.difference(*kinds_met) | {*old_arms, *new_arms}.difference(*arms_met)
+    if names := ", ".join(sorted(filter(None, left_out))):
+        warnings.append(f"Left out, with no counterpart in the other run: {names}.")
+    return Comparison(
+        benchmark=_first(new, "benchmark"),
+        paired=False,
+        margin=margin,
+        arms=judge_contests(contests, margin, _unpaired_mean_over_rounds),
+        builds=describe_builds(contests),
+        warnings=warnings,
+        added=[trials.case for case_id, trials in after.items() if case_id not in before],
+        removed=[trials.case for case_id, trials in before.items() if case_id not in after],
+        newly_failing=[
+            trials.case
+            for case_id, trials in after.items()
+            if trials.failed_arms - (before[case_id].failed_arms if case_id in before else set())
+        ],
+    )
+
+
+def _match_arms(old: Sequence[str], new: Sequence[str]) -> list[tuple[str, str]]:
+    if shared := [(arm, arm) for arm in new if arm in old]:
+        return shared
+    if len(old) > 1 and len(new) > 1:
+        raise UsageError(
+            f"The runs have no arm in common: {', '.join(old)} against {', '.join(new)}."
+        )
+    return list(product(old, new))
+
+
+def _match_hardware(
+    before: CaseTrials, after: CaseTrials, across_hardware: bool
+) -> list[tuple[str | None, str | None]]:
+    if shared := [(kind, kind) for kind in after.by_hardware if kind in before.by_hardware]:
+        return shared
+    crossed = list(product(before.by_hardware, after.by_hardware))
+    old, new = crossed[0]
+    if old and new and not across_hardware:
+        raise UsageError(
+            f"The runs used different hardware: {old}, then {new}. "
+            "Pass --across-hardware to compare them anyway."
+        )
+    return crossed
+
+
+def _measure_paired(
+    case: Case, hardware: str | None, baseline: Series, new: Series, looks: Sequence[int]
+) -> Pair:
+    pair = Pair(case, hardware, baseline, new)
+    shared = sorted(baseline.timed.keys() & new.timed.keys())
+    if shared and not pair.has_failed:
+        log_ratios = [round_log_ratio(baseline.timed[index], new.timed[index]) for index in shared]
+        pair.estimate = estimate_paired(log_ratios, len(looks))
+        pair.rounds = len(shared)
+        pair.first_log_ratios = dict(zip(shared[: looks[0]], log_ratios, strict=False))
+    return pair
+
+
+def _paired_mean_over_rounds(pairs: list[Pair]) -> Estimate:
+    return estimate_mean(average_by_round([pair.first_log_ratios for pair in pairs]))
+
+
+def _measure_unpaired(case: Case, hardware: str | None, baseline: Series, new: Series) -> Pair:
+    pair = Pair(case, hardware, baseline, new)
+    if baseline.timed and new.timed and not pair.has_failed:
+        pair.estimate = estimate_unpaired(*(list(_log_times(s).values()) for s in (baseline, new)))
+        pair.rounds = min(len(baseline.timed), len(new.timed))
+    return pair
+
+
+def _unpaired_mean_over_rounds(pairs: list[Pair]) -> Estimate:
+    def by_round(side: list[Series]) -> list[float]:
+        # Late rounds that only a few undecided cases had say little about the mean of all.
+        usual = statistics.median_low(len(series.timed) for series in side)
+        return average_by_round([dict(list(_log_times(s).items())[:usual]) for s in side])
+
+    return estimate_unpaired(
+        by_round([pair.baseline for pair in pairs]), by_round([pair.new for pair in pairs])
+    )
+
+
+def _log_times(series: Series) -> dict[int, float]:
+    return {index: math.log(series.timed[index]["median_s"]) for index in sorted(series.timed)}
+
+
+def _require_a_pair(contests: Iterable[Contest]) -> None:
+    if not any(pair.estimate or pair.has_failed for contest in contests for pair in contest.pairs):
+        raise UsageError(
+            "Nothing to compare: no case was timed on both sides. "
+            "Cases match when their benchmark, params, device and threads do."
+        )
+
+
+def _run_label(side: Side) -> str:
+    return side.run_id if side.arm == "default" else f"{side.run_id} ({side.arm})"
+
+
+def _first(table: pa.Table, column: str) -> str:
+    return str(table[column][0].as_py())

@@ -1,0 +1,99 @@
+"""The result of a comparison, as reports and scripts read it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.analysis.estimate import Estimate, Verdict
+from orchestrator.analysis.features import Case
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    run_id: str
+    arm: str
+
+
+@dataclass(frozen=True, slots=True)
+class CaseResult:
+    """One case in one arm against its baseline. A failed or skipped case has no estimate."""
+
+    case: Case
+    hardware: str | None
+    verdict: Verdict
+    # The trial that is worth reproducing: the new one, unless only the baseline failed.
+    subject: Side
+    estimate: Estimate | None = None
+    rounds: int = 0
+    baseline_s: float | None = None
+    new_s: float | None = None
+    flags: tuple[str, ...] = ()
+    message: str = ""
+    skipped: bool = False
+
+    @property
+    def outcome(self) -> str:
+        return "skipped" if self.skipped else self.verdict.value
+
+
+@dataclass(frozen=True, slots=True)
+class GeometricMean:
+    hardware: str | None
+    estimate: Estimate
+    case_count: int
+
+
+@dataclass(frozen=True)
+class ArmComparison:
+    """One arm against its baseline, with the slowest ratio first."""
+
+    arm: str
+    new_label: str
+    baseline_label: str
+    results: Sequence[CaseResult]
+    means: Sequence[GeometricMean]
+    explanation: Sequence[str]
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(result.outcome for result in self.results)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    benchmark: str
+    paired: bool
+    margin: float
+    arms: Sequence[ArmComparison]
+    # The interpreters and torch versions that really ran, by the label of an arm or run.
+    builds: dict[str, str]
+    warnings: Sequence[str]
+    added: Sequence[Case] = ()
+    removed: Sequence[Case] = ()
+    newly_failing: Sequence[Case] = ()
+
+    @property
+    def has_regression(self) -> bool:
+        return any(arm.counts[Verdict.SLOWER] for arm in self.arms)
+
+    @property
+    def has_failure(self) -> bool:
+        return bool(self.newly_failing) or any(arm.counts[Verdict.FAILED] for arm in self.arms)
+
+    def json_lines(self) -> list[dict[str, Any]]:
+        return [_json_line(arm.arm, result) for arm in self.arms for result in arm.results]
+
+
+def _json_line(arm: str, result: CaseResult) -> dict[str, Any]:
+    low, high = (result.estimate and result.estimate.interval) or (None, None)
+    return {
+        "case_id": result.case.case_id,
+        "params": result.case.params,
+        "arm": arm,
+        "hardware": result.hardware,
+        "ratio": result.estimate.ratio if result.estimate else None,
+        "ci_low": low,
+        "ci_high": high,
+        "verdict": result.verdict.value,
+    }

@@ -1,0 +1,132 @@
+"""Turns pairs of series into verdicts, with false discoveries controlled over all of them."""
+
+import math
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from scipy import stats
+
+from orchestrator.analysis.comparison import ArmComparison, CaseResult, GeometricMean, Side
+from orchestrator.analysis.estimate import ERROR_RATE, Estimate, Verdict, judge
+from orchestrator.analysis.explain import Observation, explain
+from orchestrator.analysis.features import Case, case_features
+from orchestrator.analysis.trials import Series
+
+
+@dataclass(slots=True)
+class Pair:
+    """A case's trials on both sides, and their estimate once there is one."""
+
+    case: Case
+    hardware: str | None
+    baseline: Series
+    new: Series
+    estimate: Estimate | None = None
+    rounds: int = 0
+    # By round, for the rounds that every case has whether or not it stops early.
+    first_log_ratios: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.baseline.failure or self.new.failure)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Every pair of one arm against its baseline."""
+
+    arm: str
+    baseline: Side
+    new: Side
+    baseline_label: str
+    new_label: str
+    pairs: Sequence[Pair]
+
+
+def judge_contests(
+    contests: Sequence[Contest], margin: float, mean_over_rounds: Callable[[list[Pair]], Estimate]
+) -> list[ArmComparison]:
+    p_values = [p.estimate.p_value for contest in contests for p in contest.pairs if p.estimate]
+    adjusted = stats.false_discovery_control(p_values) if p_values else []
+    threshold = max(
+        (p for p, q in zip(p_values, adjusted, strict=True) if q <= ERROR_RATE), default=-1.0
+    )
+    arms = []
+    for contest in contests:
+        results = [_result(contest, pair, threshold, margin) for pair in contest.pairs]
+        results.sort(key=lambda r: -r.estimate.log_ratio if r.estimate else math.inf)
+        observations = [
+            Observation(case_features(r.case, r.hardware), r.estimate, r.verdict)
+            for r in results
+            if r.estimate
+        ]
+        means = _geometric_means(contest.pairs, mean_over_rounds)
+        labels = contest.arm, contest.new_label, contest.baseline_label
+        arms.append(ArmComparison(*labels, results, means, explain(observations)))
+    return arms
+
+
+def average_by_round(cases: Sequence[Mapping[int, float]]) -> list[float]:
+    """One value a round, averaged over the cases, since a round's cases share their noise.
+
+    Each case is centered first, so that one missing from a round does not move that round.
+    """
+    centers = [statistics.fmean(case.values()) for case in cases]
+    deviations: dict[int, list[float]] = {}
+    for case, center in zip(cases, centers, strict=True):
+        if len(case) > 1:
+            for index, value in case.items():
+                deviations.setdefault(index, []).append(value - center)
+    overall = statistics.fmean(centers)
+    return [overall + statistics.fmean(values) for values in deviations.values()] or [overall]
+
+
+def _geometric_means(
+    pairs: Sequence[Pair], mean_over_rounds: Callable[[list[Pair]], Estimate]
+) -> list[GeometricMean]:
+    means = []
+    for hardware in sorted({pair.hardware for pair in pairs if pair.estimate}, key=str):
+        measured = [pair for pair in pairs if pair.estimate and pair.hardware == hardware]
+        center = statistics.fmean(pair.estimate.log_ratio for pair in measured if pair.estimate)
+        # The interval comes from rounds that no stopping has selected, so it may need
+        # stretching to hold the mean of the ratios that are reported.
+        bounds = mean_over_rounds(measured)
+        estimate = Estimate(center, min(bounds.log_low, center), max(bounds.log_high, center))
+        means.append(GeometricMean(hardware, estimate, len(measured)))
+    return means
+
+
+def _result(contest: Contest, pair: Pair, threshold: float, margin: float) -> CaseResult:
+    if pair.estimate is None:
+        return _unmeasured(contest, pair)
+    rows = [*pair.baseline.timed.values(), *pair.new.timed.values()]
+    return CaseResult(
+        pair.case,
+        pair.hardware,
+        judge(pair.estimate, significant=pair.estimate.p_value <= threshold, margin=margin),
+        contest.new,
+        pair.estimate,
+        pair.rounds,
+        baseline_s=statistics.median(row["median_s"] for row in pair.baseline.timed.values()),
+        new_s=statistics.median(row["median_s"] for row in pair.new.timed.values()),
+        flags=tuple(sorted({flag for row in rows for flag in row["flags"] or ()})),
+    )
+
+
+def _unmeasured(contest: Contest, pair: Pair) -> CaseResult:
+    for row, side, label in (
+        (pair.new.failure, contest.new, contest.new_label),
+        (pair.baseline.failure, contest.baseline, contest.baseline_label),
+        (pair.new.skip, contest.new, contest.new_label),
+        (pair.baseline.skip, contest.baseline, contest.baseline_label),
+    ):
+        if row:
+            message = f"{row['status']} in {label}: {row['message'] or 'no message'}"
+            verdict = Verdict.FAILED if pair.has_failed else Verdict.INCONCLUSIVE
+            skipped = not pair.has_failed
+            return CaseResult(
+                pair.case, pair.hardware, verdict, side, message=message, skipped=skipped
+            )
+    message = "no round was timed on both sides"
+    return CaseResult(pair.case, pair.hardware, Verdict.INCONCLUSIVE, contest.new, message=message)

@@ -1,0 +1,82 @@
+"""Groups a dataset's rows by case, hardware and arm."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from orchestrator.analysis.estimate import Row, is_timed
+from orchestrator.analysis.features import Case, read_layout
+
+_COLUMNS = (
+    *("run_id", "case_id", "benchmark", "arm", "hardware", "params", "device", "threads", "round"),
+    *("status", "message", "median_s", "pairing", "flags"),
+    *("python_path", "torch_version", "torch_path"),
+)
+
+
+@dataclass(slots=True)
+class Series:
+    """The trials of one case in one arm, on one kind of hardware."""
+
+    timed: dict[int, Row] = field(default_factory=dict)
+    failure: Row | None = None
+    skip: Row | None = None
+
+    def add(self, row: Row) -> None:
+        if is_timed(row):
+            self.timed[row["round"]] = row
+        elif row["status"] == "skipped":
+            self.skip = row
+        elif row["status"] != "ok":
+            self.failure = row
+
+
+@dataclass(slots=True)
+class CaseTrials:
+    case: Case
+    by_hardware: dict[str | None, dict[str, Series]]
+
+    @property
+    def failed_arms(self) -> set[str]:
+        sides = self.by_hardware.values()
+        return {arm for by_arm in sides for arm, series in by_arm.items() if series.failure}
+
+
+def group_trials(table: pa.Table) -> dict[str, CaseTrials]:
+    rows_by_case: dict[str, list[Row]] = {}
+    for row in _read_rows(table):
+        rows_by_case.setdefault(row["case_id"], []).append(row)
+    return {case_id: _group_case(rows) for case_id, rows in sorted(rows_by_case.items())}
+
+
+def _group_case(rows: list[Row]) -> CaseTrials:
+    kinds = sorted({row["hardware"] for row in rows} - {None}) or [None]
+    by_hardware: dict[str | None, dict[str, Series]] = {kind: {} for kind in kinds}
+    for row in rows:
+        # A trial that never reached a node has no hardware, and ends the case everywhere.
+        for kind in kinds if row["hardware"] is None else [row["hardware"]]:
+            by_hardware[kind].setdefault(row["arm"], Series()).add(row)
+    # The same row whatever the order of the table, in case the arms lay their inputs out apart.
+    first = min(rows, key=lambda row: (not is_timed(row), row["round"], row["arm"]))
+    params = json.loads(first["params"])
+    inputs, index = first["inputs_at"]
+    layout = read_layout(params, inputs[index].as_py())
+    case = Case(first["case_id"], params, first["device"], first["threads"], layout)
+    return CaseTrials(case, by_hardware)
+
+
+def _read_rows(table: pa.Table) -> Iterator[dict[str, Any]]:
+    """Samples and inputs stay in Arrow's memory: as Python objects they would dwarf the rest."""
+    for batch in table.to_batches():
+        if batch.num_rows == 0:
+            continue
+        samples, inputs = batch["samples_s"], batch["inputs"]
+        values = samples.values.to_numpy(zero_copy_only=False)
+        offsets = samples.offsets.to_pylist()
+        for index, row in enumerate(batch.select(_COLUMNS).to_pylist()):
+            row["samples_s"] = values[offsets[index] : offsets[index + 1]]
+            row["inputs_at"] = (inputs, index)
+            yield row
