@@ -1,12 +1,17 @@
-"""Stored runs as users ask for them: by trial, or summarised by case."""
+"""Stored runs as users ask for them: by trial, summarised by case, or compared."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from orchestrator.analysis.summary import CASES, TRIAL_COLUMNS, summarise
 from orchestrator.store.dataset import merged, read_columns
 from orchestrator.store.runs import Store, StoredRun
+from orchestrator.store.schema import TRIALS
+
+if TYPE_CHECKING:
+    from orchestrator.analysis.comparison import Comparison
 
 
 def read_summary(run: StoredRun) -> pa.Table:
@@ -15,6 +20,24 @@ def read_summary(run: StoredRun) -> pa.Table:
     planned = {case.case_id: index for index, case in enumerate(run.read_cases())}
     positions = [planned[case_id] for case_id in cases["case_id"].to_pylist()]
     return cases.take(pa.array(sorted(range(len(cases)), key=positions.__getitem__), pa.int64()))
+
+
+def compare_stored(
+    runs: Sequence[StoredRun], *, margin: float | None = None, across_hardware: bool = False
+) -> "Comparison":
+    """The arms of one run, or the second run against the first."""
+    from orchestrator.analysis.compare import compare_arms, compare_runs  # It imports SciPy.
+
+    spec = runs[-1].read_record().spec
+    measure = spec["measure"]
+    margin = measure["margin"] if margin is None else margin
+    tables = [read_columns(run, [name for name in TRIALS.names if name != "log"]) for run in runs]
+    if len(runs) == 2:
+        return compare_runs(*tables, margin=margin, across_hardware=across_hardware)
+    rounds, max_rounds = measure["rounds"], measure["max_rounds"]
+    return compare_arms(
+        tables[0], list(spec["arms"]), rounds=rounds, max_rounds=max_rounds, margin=margin
+    )
 
 
 def find_runs(store: Store, references: Iterable[str]) -> list[StoredRun]:

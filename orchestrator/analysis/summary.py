@@ -41,6 +41,8 @@ TRIAL_COLUMNS = [
     "message",
     "flags",
     "node",
+    "torch_revision",
+    "env",
 ]
 
 CASES = pa.schema(
@@ -85,6 +87,8 @@ def _summarise_case(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "nodes": sorted({row["node"] for row in rows if row["node"]}),
         "flags": _usual_flags(timed),
     }
+    if len({(row["torch_version"], row["torch_revision"], row["env"]) for row in timed}) > 1:
+        summary["flags"].append("mixed_software")
     for name in _GREATEST:
         summary[name] = max((row[name] for row in rows if row[name] is not None), default=None)
     if status != "ok":

@@ -1,14 +1,14 @@
 """The `sweep` command."""
 
 import logging
-import signal
 import sys
 
 import typer
 
-from orchestrator.cli import inspecting, planning, running
+from orchestrator.cli import comparing, diagnosing, inspecting, planning, running
 from orchestrator.cli.output import print_error
 from orchestrator.errors import ExitCode, SweepError
+from orchestrator.interrupts import handle_interrupts
 
 app = typer.Typer(
     help="Benchmark sweeps for PyTorch, on one machine or a Ray cluster.",
@@ -22,12 +22,15 @@ for command in (
     planning.plan,
     running.submit,
     running.resume,
+    running.cancel,
     inspecting.runs,
     inspecting.status,
     inspecting.show,
     inspecting.logs,
-    running.repro,
+    comparing.compare,
     inspecting.download,
+    diagnosing.repro,
+    diagnosing.doctor,
     planning.schema,
 ):
     app.command()(command)
@@ -35,7 +38,7 @@ for command in (
 
 def main() -> None:
     logging.basicConfig(format="Warning: %(message)s", level=logging.WARNING)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    handle_interrupts()
     try:
         app(prog_name="sweep")
     except SweepError as error:

@@ -87,15 +87,23 @@ def status(
     facts = [
         ("Run", record.run_id),
         ("State", state),
+        ("Because", state == "interrupted" and record.stop_reason),
         ("Cases", f"{describe_tally(record.tally)} ({plural(record.tally.trials, 'trial')})"),
         ("Sweep", f"{record.name}, from {record.spec_path}"),
         ("Revision", record.revision),
         ("Started", f"{record.created_at.astimezone():%Y-%m-%d %H:%M:%S %Z}"),
         ("Took", describe_time(record)),
         ("Ran on", record.cluster),
-        *(("Node", f"{node}: {'; '.join(hardware)}") for node, hardware in record.nodes.items()),
+        *(
+            ("Node", f"{node}: {'; '.join(each.hardware for each in offers)}")
+            for node, offers in record.nodes.items()
+        ),
         ("Dataset", state == "finished" and stored.dataset_path),
-        ("Next", state == "interrupted" and options.command_line(store, "resume", record.run_id)),
+        (
+            "Next",
+            state not in ("running", "finished")
+            and options.command_line(store, "resume", record.run_id),
+        ),
     ]
     make_console().print(plain("\n".join(f"{name:<9} {fact}" for name, fact in facts if fact)))
 
@@ -211,6 +219,8 @@ def download(
     from orchestrator.store.runs import Store
 
     stored = find_runs(Store(store), runs)
+    if (output.parent / stored[0].record_path.name).exists():
+        raise UsageError(f"{output} is inside a run's folder. Write it somewhere else.")
     console = make_console(stderr=True)
     for run in stored:
         if (state := run.state()) != "finished":

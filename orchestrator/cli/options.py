@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,17 @@ from typing import Annotated
 import typer
 
 from orchestrator.api import DEFAULT_STORE
+
+
+def _duration(text: str) -> float:
+    number = r"(\d+(?:\.\d+)?)"
+    match = re.fullmatch(rf"(?:{number}h)?(?:{number}m)?(?:{number}s?)?", text.replace(" ", ""))
+    if not match or not any(match.groups()):
+        raise typer.BadParameter(f"write a time such as 90s, 45m or 1h30m, not {text!r}")
+    return sum(
+        float(part or 0) * unit for part, unit in zip(match.groups(), (3600, 60, 1), strict=True)
+    )
+
 
 SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML spec.", show_default=False)]
 Run = Annotated[str, typer.Argument(metavar="RUN", help="An id, a unique prefix, or `latest`.")]
@@ -39,6 +51,25 @@ AsJson = Annotated[
     bool, typer.Option("--json", help="JSON Lines on stdout, and everything else on stderr.")
 ]
 Strict = Annotated[bool, typer.Option("--strict", help="Count skipped cases as failed.")]
+Arms = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--arm",
+        metavar="NAME=PYTHON",
+        help="An interpreter or virtual environment to compare, instead of the spec's arms. "
+        "Repeat it; the first is the baseline.",
+    ),
+]
+FailOnRegression = Annotated[
+    bool, typer.Option("--fail-on-regression", help="Exit with 3 if any case is slower.")
+]
+FailFast = Annotated[bool, typer.Option("--fail-fast", help="Stop at the first failed case.")]
+TimeBudget = Annotated[
+    float | None,
+    typer.Option(
+        parser=_duration, metavar="TIME", help="Stop after this long, such as 90s, 45m or 1h30m."
+    ),
+]
 Everything = Annotated[bool, typer.Option("--all", help="List every one, however many.")]
 
 

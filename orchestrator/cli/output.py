@@ -1,11 +1,12 @@
 """Printing. Users' text goes out as text: never as markup, and never as terminal codes."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import IO, Any
 
 from rich.console import Console
 from rich.table import Table
@@ -13,12 +14,23 @@ from rich.text import Text
 
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_LEAST_WRAPPED = 16
 _UNLIMITED_WIDTH = 100_000
 _STATUS_STYLES = {"ok": "green", "finished": "green", "skipped": "yellow", "running": "cyan"}
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        _discard_output(self.file)
+
+
+def _discard_output(file: IO[str]) -> None:
+    """When `| head` has seen enough, the command still finishes and gives its true exit code."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
+
+
 def make_console(*, stderr: bool = False) -> Console:
-    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console = _Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = _UNLIMITED_WIDTH  # A pipe gets whole lines, for grep.
     return console
@@ -52,15 +64,37 @@ def print_table(
     cells = [[plain(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     used = [index for index in range(len(headers)) if any(row[index] for row in cells)]
     table = Table(box=None, pad_edge=False, header_style="bold")
-    for header in (headers[index] for index in used):
-        justify: Any = "right" if header in right else "left"
-        table.add_column(header, justify=justify, no_wrap=header not in wrapping, overflow="fold")
+    for index in used:
+        header = headers[index]
+        table.add_column(
+            header,
+            justify="right" if header in right else "left",
+            no_wrap=header not in wrapping,
+            overflow="fold",
+        )
     for row in cells:
         table.add_row(*(row[index] for index in used))
-    console.print(table, soft_wrap=False)
+    widths = {
+        headers[index]: max(len(headers[index]), *(row[index].cell_len for row in cells))
+        for index in used
+    }
+    # On a narrow terminal lines run over, where rich would drop whole columns.
+    least = sum(
+        2 + (min(width, _LEAST_WRAPPED) if header in wrapping else width)
+        for header, width in widths.items()
+    )
+    for segments in console.render_lines(
+        table, console.options.update_width(max(console.width, least)), pad=False
+    ):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        console.print(line)
 
 
 def print_json_lines(lines: Iterable[Mapping[str, Any]]) -> None:
     encode = json.JSONEncoder(default=datetime.isoformat, allow_nan=False).encode
-    sys.stdout.writelines(f"{encode(line)}\n" for line in lines)
-    sys.stdout.flush()
+    try:
+        sys.stdout.writelines(f"{encode(line)}\n" for line in lines)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _discard_output(sys.stdout)

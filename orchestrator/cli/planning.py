@@ -19,6 +19,7 @@ def plan(
     spec: options.SpecPath,
     tags: options.Tags = None,
     overrides: options.Overrides = None,
+    arms: options.Arms = None,
     everything: options.Everything = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -26,9 +27,12 @@ def plan(
 
     Example: `sweep plan configs/fft.yaml --tag awkward`
     """
-    planned = read_plan(spec, overrides, tags)
+    from orchestrator.run.job import make_job
+
+    planned = read_plan(spec, overrides, tags, arms)
     print_warnings(planned)
     console = make_console(stderr=as_json)
+    make_job(planned.spec, planned.path)  # It finds what is wrong with the files to send.
     if not planned.cases:
         from orchestrator.cli.progress import ProgressDisplay
         from orchestrator.run.driver import list_cases
@@ -61,7 +65,12 @@ def plan(
             console.print(f"... and {hidden:,} more; --all or --json lists them")
     devices = Counter(case.device for case in planned.cases)
     by_device = ", ".join(f"{count:,} on {device}" for device, count in devices.items())
-    rounds = plural(planned.spec.measure.rounds, "round")
+    measure = planned.spec.measure
+    rounds = plural(measure.rounds, "round")
+    if planned.spec.arms:
+        rounds = (
+            f"{measure.rounds} to {measure.max_rounds} rounds of {', '.join(planned.spec.arms)}"
+        )
     console.print(
         plain(f"{planned.name}: {plural(len(planned.cases), 'case')} ({by_device}), {rounds}")
     )
@@ -77,10 +86,12 @@ def schema() -> None:
     print(json.dumps(json_schema(), indent=2))
 
 
-def read_plan(spec: Path, overrides: list[str] | None, tags: list[str] | None) -> "Plan":
+def read_plan(
+    spec: Path, overrides: list[str] | None, tags: list[str] | None, arms: list[str] | None
+) -> "Plan":
     from orchestrator.spec.loading import load_plan
 
-    return load_plan(spec, overrides or [], tags or [])
+    return load_plan(spec, overrides or [], tags or [], arms or [])
 
 
 def print_warnings(planned: "Plan") -> None:

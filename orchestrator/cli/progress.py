@@ -28,7 +28,7 @@ class ProgressDisplay:
         self._live = Live(
             console=console, auto_refresh=False, transient=True, redirect_stdout=False
         )
-        self._tally = Tally()
+        self.run_id: str | None = None
         self._tasks_done = 0
         self._started_at = 0.0
         self._shown_at = time.monotonic()
@@ -38,30 +38,28 @@ class ProgressDisplay:
         self._console.print(plain(text))
 
     def started(self, run_id: str, tally: Tally) -> None:
-        self._tally = tally
-        self._tasks_done = 0
+        self.run_id = run_id
         self._started_at = self._shown_at = time.monotonic()
         self.note(f"Run {run_id}: {plural(tally.unfinished, 'case')} to measure")
         if self._console.is_terminal:
             self._live.start()
 
-    def recorded(self, case: Case, rows: Sequence[Row], tally: Tally) -> None:
-        self._tally = tally
+    def recorded(self, case: Case, rows: Sequence[Row]) -> None:
         self._tasks_done += 1
         for row in rows:
             if row["status"] in FAILURES:
                 self._report_failure(case, row)
 
-    def tick(self, left: int) -> None:
+    def tick(self, tally: Tally, left: int) -> None:
         interval = _REDRAW_EVERY_S if self._console.is_terminal else _PLAIN_LINE_EVERY_S
         if time.monotonic() - self._shown_at < interval:
             return
         self._shown_at = time.monotonic()
         counts = [
             f"{self._tasks_done / max(1, self._tasks_done + left):.0%}",
-            plural(self._tally.trials, "trial"),
+            plural(tally.trials, "trial"),
         ]
-        counts += [f"{self._tally.failed:,} failed", f"{self._tally.skipped:,} skipped"]
+        counts += [f"{tally.failed:,} failed", f"{tally.skipped:,} skipped"]
         if self._tasks_done:
             seconds_left = (self._shown_at - self._started_at) / self._tasks_done * left
             counts.append(f"about {format_duration(seconds_left)} left")

@@ -1,9 +1,8 @@
-"""The commands that run trials."""
+"""The commands that start, resume and stop runs."""
 
 import contextlib
-import shlex
+import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,41 +10,49 @@ from rich.console import Console
 
 from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import options
+from orchestrator.cli.comparing import exit_code_of, print_comparison
 from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
 from orchestrator.cli.planning import print_warnings, read_plan
-from orchestrator.errors import ExitCode, UsageError
-from orchestrator.formatting import format_seconds, plural
+from orchestrator.errors import ExitCode, SweepError, UsageError
 
 if TYPE_CHECKING:
     from orchestrator.cli.progress import ProgressDisplay
     from orchestrator.cluster.base import Cluster
     from orchestrator.store.runs import StoredRun
 
+_CANCEL_PATIENCE_S = 60
+
 
 def submit(
     spec: options.SpecPath,
     tags: options.Tags = None,
     overrides: options.Overrides = None,
+    arms: options.Arms = None,
     address: options.Address = None,
     store: options.StoreLocation = DEFAULT_STORE,
     strict: options.Strict = False,
+    fail_fast: options.FailFast = False,
+    time_budget: options.TimeBudget = None,
+    fail_on_regression: options.FailOnRegression = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Run a sweep, merge its results, and print a summary.
 
-    Example: `sweep submit configs/fft.yaml --set measure.rounds=3`
+    Example: `sweep submit configs/fft.yaml --arm main=../main/.venv --arm mine=.venv`
     """
-    planned = read_plan(spec, overrides, tags)
+    planned = read_plan(spec, overrides, tags, arms)
+    _check_gate(bool(planned.spec.arms), fail_on_regression)
 
     from orchestrator.run import driver
+    from orchestrator.run.loop import Stops
     from orchestrator.store.runs import Store
 
     console = make_console(stderr=as_json)
     runs = Store(store)
     with _running(console, address, store, as_json) as (cluster, progress):
         print_warnings(planned)
-        run = driver.submit(planned, runs, cluster, progress)
-    _conclude(console, run, store, strict=strict, as_json=as_json)
+        run = driver.submit(planned, runs, cluster, progress, Stops(fail_fast, time_budget))
+    _conclude(console, run, store, strict, fail_on_regression, as_json)
 
 
 def resume(
@@ -56,6 +63,9 @@ def resume(
     address: options.Address = None,
     store: options.StoreLocation = DEFAULT_STORE,
     strict: options.Strict = False,
+    fail_fast: options.FailFast = False,
+    time_budget: options.TimeBudget = None,
+    fail_on_regression: options.FailOnRegression = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Run only what a run is missing, from its stored spec.
@@ -63,90 +73,99 @@ def resume(
     Example: `sweep resume latest --failed`
     """
     from orchestrator.run import driver
+    from orchestrator.run.loop import Stops
     from orchestrator.store.runs import Store
 
     console = make_console(stderr=as_json)
     stored = Store(store).find(run)
-    with _running(console, address, store, as_json) as (cluster, progress):
-        driver.resume(stored, cluster, progress, failed=failed)
-    _conclude(console, stored, store, strict=strict, as_json=as_json)
+    _check_gate(bool(stored.read_record().spec["arms"]), fail_on_regression)
+    with _running(console, address, store, as_json, stored.run_id) as (cluster, progress):
+        driver.resume(stored, cluster, progress, Stops(fail_fast, time_budget), failed=failed)
+    _conclude(console, stored, store, strict, fail_on_regression, as_json)
 
 
-def repro(
-    run: options.Run,
-    case: Annotated[str, typer.Argument(metavar="CASE", help="A case's id, or a unique prefix.")],
-    under: Annotated[
-        str, typer.Option(metavar="COMMAND", help="Start it under this, such as 'gdb --args'.")
-    ] = "",
-    store: options.StoreLocation = DEFAULT_STORE,
-) -> None:
-    """Run one case here, in the foreground, for a debugger or a profiler. Stores nothing.
+def cancel(run: options.Run, store: options.StoreLocation = DEFAULT_STORE) -> None:
+    """Stop a run that is under way. Its rows are kept, and `resume` can finish it.
 
-    Example: `sweep repro latest c1f0a9d2 --under 'perf record -g'`
+    Example: `sweep cancel latest`
     """
-    from orchestrator.run.driver import changed_files
-    from orchestrator.run.job import make_job
-    from orchestrator.run.repro import reproduce
-    from orchestrator.spec.model import Spec
     from orchestrator.store.runs import Store
 
-    try:
-        wrapper = shlex.split(under)
-    except ValueError as error:
-        raise UsageError(f"--under: {error}") from None
-    console = make_console()
     stored = Store(store).find(run)
-    record, chosen = stored.read_record(), stored.find_case(case)
-    job = make_job(Spec.model_validate(record.spec), Path(record.spec_path))
-    console.print(plain(f"{record.benchmark} {chosen}"))
-    for path in changed_files(record.file_digests, job):
-        console.print(plain(f"{path} has changed since the run; using it as it is now", "yellow"))
-    row = reproduce(job, chosen, job.arms[0], wrapper, console.print)
-    if row["status"] != "ok":
-        console.print(plain(f"{row['status']}: {row['message']}", "red"))
-        raise typer.Exit(ExitCode.DONE if row["status"] == "skipped" else ExitCode.CASE_FAILED)
-    blocks = f"{plural(len(row['samples_s']), 'block')} of {plural(row['calls_per_block'], 'call')}"
-    console.print(
-        f"ok: {format_seconds(row['median_s'])} a call, the median of {blocks}", *row["flags"]
-    )
+    if (state := stored.state()) != "running":
+        make_console().print(f"Run {stored.run_id} is {state}, so there is nothing to cancel.")
+        return
+    stored.cancel_path.touch()
+    deadline = time.monotonic() + _CANCEL_PATIENCE_S
+    while (state := stored.state()) == "running":
+        if time.monotonic() > deadline:
+            raise SweepError(f"Run {stored.run_id} has not stopped yet. Is its driver suspended?")
+        time.sleep(0.1)
+    make_console().print(f"Run {stored.run_id} is {state}.")
+
+
+def _check_gate(has_arms: bool, fail_on_regression: bool) -> None:
+    if fail_on_regression and not has_arms:
+        raise UsageError("--fail-on-regression needs arms to compare. Add `arms`, or use --arm.")
 
 
 @contextlib.contextmanager
 def _running(
-    console: Console, address: str | None, store: str, as_json: bool
+    console: Console, address: str | None, store: str, as_json: bool, run_id: str | None = None
 ) -> Iterator[tuple["Cluster", "ProgressDisplay"]]:
     from orchestrator.cli.progress import ProgressDisplay
     from orchestrator.cluster.address import choose_cluster
-    from orchestrator.run.driver import Unfinished
 
     cluster = choose_cluster(address)
     console.print(plain(f"Running on {cluster.description}"))
+    progress = ProgressDisplay(console)
     try:
-        with contextlib.closing(ProgressDisplay(console)) as progress:
+        with contextlib.closing(progress):
             yield cluster, progress
-    except Unfinished as stop:
-        words = ["resume", stop.run_id, *(["--address", address] if address else [])]
-        command = options.command_line(store, *words)
-        print_error(f"{stop}\nThe rows so far are saved. To run the rest: {command}")
-        if as_json:
-            print_json_lines([{"run_id": stop.run_id, "state": "interrupted"}])
-        raise typer.Exit(stop.exit_code) from None
-    except KeyboardInterrupt:
-        print_error("Interrupted before any trial had started.")
-        raise typer.Exit(ExitCode.INTERRUPTED) from None
+    except (KeyboardInterrupt, SweepError, OSError) as error:
+        is_interrupt = isinstance(error, KeyboardInterrupt)
+        if not progress.run_id and not is_interrupt:
+            raise
+        if run_id := progress.run_id or run_id:
+            words = ["resume", run_id, *(["--address", address] if address else [])]
+            print_error(
+                f"{str(error) or 'Interrupted.'}\nThe rows so far are saved. "
+                f"To run the rest: {options.command_line(store, *words)}"
+            )
+            if as_json:
+                print_json_lines([{"run_id": run_id, "state": "interrupted"}])
+        else:
+            print_error("Interrupted before any trial had started.")
+        code = getattr(
+            error, "exit_code", ExitCode.INTERRUPTED if is_interrupt else ExitCode.NOT_FINISHED
+        )
+        raise typer.Exit(code) from None
 
 
 def _conclude(
-    console: Console, run: "StoredRun", store: str, *, strict: bool, as_json: bool
+    console: Console,
+    run: "StoredRun",
+    store: str,
+    strict: bool,
+    fail_on_regression: bool,
+    as_json: bool,
 ) -> None:
-    from orchestrator.cli.views import print_final_summary
+    from orchestrator.cli import views
+    from orchestrator.results import compare_stored
 
-    print_final_summary(console, run, store)
-    tally = run.read_record().tally
+    record = run.read_record()
+    tally = record.tally
+    code = ExitCode.CASE_FAILED if tally.failed or (strict and tally.skipped) else ExitCode.DONE
+    console.print()
+    if record.spec["arms"] and (tally.ok or tally.failed):
+        comparison = compare_stored([run])
+        print_comparison(console, comparison, store)
+        code = max(code, exit_code_of(comparison, fail_on_regression=fail_on_regression))
+    else:
+        views.print_results(console, run)
+    views.print_next_steps(console, run, store)
     if as_json:
         print_json_lines([{"run_id": run.run_id, "state": "finished", **tally.model_dump()}])
     if not tally.ok and not tally.failed:
-        raise UsageError("The benchmark skipped every case, so nothing was measured.")
-    raise typer.Exit(
-        ExitCode.CASE_FAILED if tally.failed or (strict and tally.skipped) else ExitCode.DONE
-    )
+        raise UsageError("Every case was skipped, so nothing was measured.")
+    raise typer.Exit(code)

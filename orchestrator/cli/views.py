@@ -21,6 +21,7 @@ from orchestrator.formatting import (
 )
 from orchestrator.results import read_summary
 from orchestrator.status import FAILURES
+from orchestrator.store.dataset import read_columns
 from orchestrator.store.record import RunRecord, Tally
 from orchestrator.store.runs import StoredRun
 
@@ -88,32 +89,32 @@ def _cells(case: Summary) -> list[Any]:
     ]
 
 
-def print_final_summary(console: Console, run: StoredRun, store: str) -> None:
+def print_results(console: Console, run: StoredRun) -> None:
     """It fits a screen, however large the run."""
-    record = run.read_record()
     cases = read_summary(run)
     timed = cases.filter(pc.field("status") == "ok")
-    console.print()
     if len(timed) > _IN_FINAL_SUMMARY:
         _print_ranges(console, timed)
     else:
         print_cases(console, timed.to_pylist(maps_as_pydicts="strict"))
-    failed = cases.filter(pc.field("status").isin(FAILURES))
-    _print_reasons(console, failed)
+    _print_reasons(console, cases.filter(pc.field("status").isin(FAILURES)))
     _print_reasons(console, cases.filter(pc.field("status") == "skipped"))
-    console.print(
-        plain(
-            f"Run {run.run_id} took {describe_time(record)}: {describe_tally(record.tally)} "
-            f"({plural(record.tally.trials, 'trial')})",
-            "bold",
-        )
-    )
-    next_commands = [["show", run.run_id], ["download", run.run_id, "-o", "results.parquet"]]
-    if len(failed):
-        case = failed["case_id"][0].as_py()
-        next_commands = [["logs", run.run_id], ["repro", run.run_id, case], *next_commands]
+
+
+def print_next_steps(console: Console, run: StoredRun, store: str) -> None:
+    record, run_id = run.read_record(), run.run_id
+    counts = f"{describe_tally(record.tally)} ({plural(record.tally.trials, 'trial')})"
+    console.print(f"Run {run_id} took {describe_time(record)}: {counts}", style="bold")
+    commands = [
+        ["compare", run_id, "-o", "report.html"] if record.spec["arms"] else ["show", run_id]
+    ]
+    commands.append(["download", run_id, "-o", "results.parquet"])
+    if record.tally.failed:
+        failed = read_columns(run, ["case_id", "status"]).filter(pc.field("status").isin(FAILURES))
+        repro = [] if record.spec["arms"] else [["repro", run_id, failed["case_id"][0].as_py()]]
+        commands = [["logs", run_id], *repro, *commands]
     console.print("Next:")
-    for words in next_commands:
+    for words in commands:
         console.print(plain(f"  {command_line(store, *words)}"))
 
 

@@ -2,7 +2,10 @@
 
 import contextlib
 import socket
+from collections.abc import Mapping
 
+from orchestrator.cluster.base import Demand
+from orchestrator.errors import UsageError
 from orchestrator.node.agent import Agent
 from orchestrator.node.messages import Allowance, Job
 
@@ -13,8 +16,15 @@ class ThisMachine:
     def connected(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
-    def nodes(self) -> list[Allowance]:
+    def nodes(self, labels: Mapping[str, str]) -> list[Allowance]:
+        if labels:
+            raise UsageError(
+                "`nodes.labels` needs a Ray cluster. To run here: --set 'nodes.labels={}'"
+            )
         return [Allowance(socket.gethostname())]
+
+    def ask_for(self, demand: Demand, labels: Mapping[str, str]) -> None:
+        """One machine cannot grow."""
 
     def start_agent(self, job: Job, allowance: Allowance) -> Agent:
         return Agent(job, allowance)

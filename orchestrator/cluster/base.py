@@ -1,9 +1,13 @@
 """What the driver asks of a cluster."""
 
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Protocol
 
 from orchestrator.node.messages import Allowance, Event, Job, Task
+
+Demand = Counter[tuple[str, int]]  # tasks, by device and threads
 
 
 class NodeLost(Exception):
@@ -26,7 +30,10 @@ class Cluster(Protocol):
 
     def connected(self) -> AbstractContextManager[None]: ...
 
-    def nodes(self) -> list[Allowance]:
-        """The nodes that may run trials now."""
+    def nodes(self, labels: Mapping[str, str]) -> list[Allowance]:
+        """The nodes that have these labels and may run trials now."""
+
+    def ask_for(self, demand: Demand, labels: Mapping[str, str]) -> None:
+        """Says what work waits, in case the cluster can grow."""
 
     def start_agent(self, job: Job, allowance: Allowance) -> AgentHandle: ...

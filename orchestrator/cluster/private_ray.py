@@ -8,7 +8,9 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from orchestrator.cluster.base import Demand
 from orchestrator.cluster.ray_cluster import RayCluster
+from sweeps.harness.processes import process_table
 
 _OBJECT_STORE_BYTES = 512 * 2**20  # It carries only the spec's files, and is touched only then.
 
@@ -52,7 +54,19 @@ class PrivateRay(RayCluster):
             ),
         ):
             os.environ.update(self._agent_environment)
+            self._daemons = _this_process_and_descendants()
             yield
+
+    def ask_for(self, demand: Demand, labels: Mapping[str, str]) -> None:
+        """It has no autoscaler."""
+
+
+def _this_process_and_descendants() -> tuple[int, ...]:
+    processes = list(process_table())
+    family = [os.getpid()]
+    for parent in family:
+        family += [process.pid for process in processes if process.parent == parent]
+    return tuple(family)
 
 
 @contextlib.contextmanager

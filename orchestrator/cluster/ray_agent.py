@@ -11,7 +11,7 @@ from orchestrator.node.actor import AgentActor
 from orchestrator.node.messages import Allowance, Event, Job, Task
 
 _FIRST_ANSWER_S = 300  # The node may have to fetch our code and start a worker.
-_SILENCE_S = 60  # Ray never notices an actor that hangs.
+_SILENCE_S = 30  # Ray never notices an actor that hangs.
 _CLOSE_S = 15
 _ENVIRONMENT = {
     "RAY_worker_niceness": "0",  # Trials would inherit Ray's nice of 15.
@@ -41,6 +41,7 @@ class RayAgent:
             bundle_label_selector=[here],
         )
         self._patience = _FIRST_ANSWER_S
+        self._is_lost = False
 
     def assign(self, shard: list[Task]) -> None:
         self._actor.assign.remote(shard)
@@ -49,14 +50,17 @@ class RayAgent:
         try:
             events: list[Event] = ray.get(self._actor.collect.remote(), timeout=self._patience)
         except ray.exceptions.GetTimeoutError:
+            self._is_lost = True
             raise NodeLost(f"its agent has not answered for {self._patience} s") from None
         except ray.exceptions.RayError as error:
-            raise NodeLost(str(error).strip().splitlines()[-1]) from None
+            self._is_lost = True
+            raise NodeLost(f"its agent died: {str(error).strip().splitlines()[-1][:300]}") from None
         self._patience = _SILENCE_S
         return events
 
     def close(self) -> None:
-        with contextlib.suppress(ray.exceptions.RayError):
-            ray.get(self._actor.close.remote(), timeout=_CLOSE_S)
+        if not self._is_lost:
+            with contextlib.suppress(ray.exceptions.RayError):
+                ray.get(self._actor.close.remote(), timeout=_CLOSE_S)
         ray.kill(self._actor)
         remove_placement_group(self._reservation)

@@ -2,16 +2,19 @@
 
 import contextlib
 import logging
-import signal
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sweeps
-from orchestrator.cluster.base import AgentHandle
+from orchestrator.cluster.base import AgentHandle, Demand
 from orchestrator.errors import SweepError
+from orchestrator.interrupts import handlers_kept
 from orchestrator.node.messages import Allowance, Job
+
+if TYPE_CHECKING:
+    from orchestrator.cluster.ray_demand import RayDemand
 
 _CONNECT_TIMEOUT_S = 5
 
@@ -30,6 +33,8 @@ class RayCluster:
         self._address = address
         self.description = f"the Ray cluster at {address} ({origin})"
         self._node_ids: dict[str, str] = {}
+        self._demand: RayDemand | None = None
+        self._daemons: tuple[int, ...] = ()
         self._agent_environment: dict[str, str] = {}
 
     @contextlib.contextmanager
@@ -42,7 +47,7 @@ class RayCluster:
         with self._session():
             yield
 
-    def nodes(self) -> list[Allowance]:
+    def nodes(self, labels: Mapping[str, str]) -> list[Allowance]:
         import ray
 
         try:
@@ -52,11 +57,17 @@ class RayCluster:
         allowances = []
         for node in nodes:
             cpus, gpus = (int(node["Resources"].get(name, 0)) for name in ("CPU", "GPU"))
-            if node["Alive"] and cpus:
+            if node["Alive"] and cpus and labels.items() <= node["Labels"].items():
                 name = f"{node['NodeManagerHostname']}/{node['NodeID'][:8]}"
                 self._node_ids[name] = node["NodeID"]
-                allowances.append(Allowance(name, cpus, gpus))
+                allowances.append(Allowance(name, cpus, gpus, self._daemons))
         return allowances
+
+    def ask_for(self, demand: Demand, labels: Mapping[str, str]) -> None:
+        from orchestrator.cluster.ray_demand import RayDemand
+
+        self._demand = self._demand or RayDemand()
+        self._demand.update(demand, labels)
 
     def start_agent(self, job: Job, allowance: Allowance) -> AgentHandle:
         from orchestrator.cluster.ray_agent import RayAgent
@@ -68,19 +79,19 @@ class RayCluster:
         import ray
 
         packages = [str(Path(__file__).parents[1]), str(Path(sweeps.__file__).parent)]
-        on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
-            try:
-                ray.init(
-                    self._address,
-                    runtime_env={"py_modules": packages},
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
-                    **options,
-                )
-            except Exception as error:
-                raise SweepError(f"Cannot use {self.description}: {error}") from None
-            signal.signal(signal.SIGTERM, on_sigterm)  # ray.init replaces it.
+            # ray.init replaces the SIGTERM handler, and leaves daemons behind if it is interrupted.
+            with handlers_kept(defer=self._address == "local"):
+                try:
+                    ray.init(
+                        self._address,
+                        runtime_env={"py_modules": packages},
+                        log_to_driver=False,
+                        logging_level=logging.ERROR,
+                        **options,
+                    )
+                except Exception as error:
+                    raise SweepError(f"Cannot use {self.description}: {error}") from None
             yield
         finally:
             ray.shutdown()

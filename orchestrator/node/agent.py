@@ -6,10 +6,9 @@ import resource
 import threading
 import traceback
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any
 
-from orchestrator.node.leases import Closed, Gpu, Lease, LeasePool
+from orchestrator.node.leases import Closed, Gpu, Lease
 from orchestrator.node.messages import (
     Allowance,
     Event,
@@ -23,16 +22,18 @@ from orchestrator.node.messages import (
     Task,
     Unusable,
 )
-from orchestrator.node.tasks import TaskRunner
-from orchestrator.node.template import MachineFault, Template
+from orchestrator.node.readiness import probe, usable_gpus
+from orchestrator.node.resources import Resources
+from orchestrator.node.tasks import Crowded, TaskRunner
+from orchestrator.node.template import CannotLoad, MachineFault
 from orchestrator.node.templates import RoundTemplates, Templates
 from orchestrator.node.topology import detect_topology
-from orchestrator.node.trial import Trial
 from orchestrator.node.workspace import Workspace
-from sweeps.harness.protocol import Message
 
 HEARTBEAT_S = 2
-_LEAST_PROBE_TIMEOUT_S = 120
+_START_ATTEMPTS = 3
+_CORES_FOR_EACH_ROUND_AHEAD = 8
+_MOST_ROUNDS_AHEAD = 4
 
 
 class Agent:
@@ -47,14 +48,15 @@ class Agent:
         self._queues: dict[str, queue.SimpleQueue[Task | None]] = {
             device: queue.SimpleQueue() for device in ("cpu", "cuda")
         }
-        _raise_descriptor_limit()
-        self._topology = detect_topology()
-        self._capacity = self._topology.capacity(allowance.cpus)
-        self._leases = LeasePool(self._topology.cores, self._capacity, self._report_wait)
         self._gpus: dict[str, list[Gpu]] = {}
+        _raise_descriptor_limit()
+        self._resources = resources = Resources(
+            detect_topology(), job, allowance, lambda: self._templates.pids(), self._report_wait
+        )
         self._workspace = Workspace(job)
-        self._templates = Templates(self._workspace, job.arms)
-        self._runner = TaskRunner(job, self._workspace, can_pin=self._topology.can_pin)
+        self._templates: Templates = Templates(self._workspace, job.arms, resources.berth)
+        self._runner = TaskRunner(job, self._workspace, resources, self._preload_compiler)
+        self._spawn(resources.memory.run)
         self._spawn(self._start)
 
     def assign(self, shard: list[Task]) -> None:
@@ -72,7 +74,7 @@ class Agent:
 
     def close(self) -> None:
         """Kills any trial under way, and leaves nothing behind."""
-        self._leases.close()
+        self._resources.close()
         for tasks in self._queues.values():
             tasks.put(None)
         self._templates.close()
@@ -85,77 +87,82 @@ class Agent:
                 work(*arguments)
             except Closed:
                 pass
+            except CannotLoad as fault:
+                self._events.put(
+                    Unusable(self._node, self._workspace.with_original_paths(str(fault)))
+                )
+            except (MachineFault, OSError) as fault:
+                self._events.put(Lost(self._node, str(fault), blameless=True))
             except Exception:
-                self._events.put(Lost(self._node, f"its agent failed:\n{traceback.format_exc()}"))
+                self._events.put(Lost(self._node, traceback.format_exc(), blameless=True))
 
         threading.Thread(target=guarded, daemon=True).start()
 
     def _start(self) -> None:
-        lease = self._leases.acquire(1)  # Importing torch would disturb another run's trials.
-        try:
-            templates = self._templates.take(0)
-            probes = {each.arm.name: self._probe(each) for each in templates.by_arm}
-            self._templates.give_back(templates)
-        except MachineFault as fault:
-            self._events.put(Unusable(self._node, self._workspace.with_original_paths(str(fault))))
-            return
-        finally:
-            self._leases.release(lease)
-        self._events.put(self._ready(probes))
+        job, resources = self._job, self._resources
+        templates = self._take_templates(0)
+        probes = {
+            each.arm.name: probe(each, self._workspace.target, job, self._allowance)
+            for each in templates.by_arm()
+        }
+        self._templates.give_back(templates)
+        topology = resources.topology
+        self._gpus, notes = usable_gpus(probes, job, self._allowance, topology.model)
+        offers = [Offer("cpu", topology.model, resources.capacity)] + [
+            Offer("cuda", hardware, min(len(gpus), resources.capacity))
+            for hardware, gpus in self._gpus.items()
+        ]
+        self._events.put(Ready(self._node, offers, probes, topology.notes() + notes, topology))
         for tasks in self._queues.values():
             self._spawn(self._dispatch, tasks)
 
-    def _probe(self, template: Template) -> Message:
-        gpus = self._job.wants_gpus and self._allowance.gpus != 0
-        timeout = max(self._job.timeout, _LEAST_PROBE_TIMEOUT_S)
-        with contextlib.closing(Trial(template, [], timeout)) as trial:
-            trial.step("probe", target=asdict(self._workspace.target), gpus=gpus)
-        if trial.failed:
-            message, log = trial.row["message"], trial.log.text().strip()
-            raise MachineFault(log if log.endswith(message) else f"{message}\n{log}".strip())
-        return trial.row | template.software
-
-    def _ready(self, probes: dict[str, Message]) -> Ready:
-        model, notes = self._topology.model, self._topology.notes()
-        # A GPU is of use only if every arm sees it.
-        seen = min((probe["gpus"] for probe in probes.values()), key=len)
-        for gpu in (Gpu(**fields) for fields in seen[: self._allowance.gpus]):
-            hardware = f"{gpu.name} {gpu.memory_bytes / 2**30:.0f} GiB on {model}"
-            self._gpus.setdefault(hardware, []).append(gpu)
-        if self._job.wants_gpus and len(seen) < (self._allowance.gpus or 0):
-            notes.append(f"it declares {self._allowance.gpus} GPU(s), but torch sees {len(seen)}")
-        offers = [Offer("cpu", model, self._capacity)] + [
-            Offer("cuda", hardware, min(len(gpus), self._capacity))
-            for hardware, gpus in self._gpus.items()
-        ]
-        return Ready(self._node, offers, probes, notes)
-
     def _dispatch(self, tasks: "queue.SimpleQueue[Task | None]") -> None:
+        prepared = 0
         while task := tasks.get():
-            # The lease comes first, so that a new template has an idle core to start on.
-            lease = self._leases.acquire(task.case.threads, self._gpus.get(task.hardware, []))
-            try:
-                templates = self._templates.take(task.round)
-            except (MachineFault, OSError) as fault:
-                self._leases.release(lease)
-                self._events.put(Faulted(self._node, task, str(fault)))
-            else:
-                self._spawn(self._run, task, templates, lease)
+            templates = self._take_templates(task.round)
+            lease = self._resources.acquire(task.case, self._gpus.get(task.hardware, []))
+            self._spawn(self._run, task, templates, lease)
+            last = min(task.round + self._rounds_ahead(), self._job.most_rounds - 1)
+            for round_ in range(max(prepared, task.round) + 1, last + 1):
+                self._templates.prepare(round_)
+            prepared = max(prepared, last)
+
+    def _rounds_ahead(self) -> int:
+        """With one core there is nothing to overlap. With many, a round is over in moments."""
+        cores = self._resources.capacity
+        return min(cores - 1, 1 + cores // _CORES_FOR_EACH_ROUND_AHEAD, _MOST_ROUNDS_AHEAD)
+
+    def _take_templates(self, round_: int, attempts: int = _START_ATTEMPTS) -> RoundTemplates:
+        templates = self._templates.take(round_)
+        try:
+            templates.by_arm()
+        except MachineFault as fault:
+            self._templates.give_back(templates)
+            if isinstance(fault, CannotLoad) or attempts == 1:
+                raise
+            return self._take_templates(round_, attempts - 1)
+        return templates
 
     def _run(self, task: Task, templates: RoundTemplates, lease: Lease) -> None:
-        event: Event
+        event: Event | None = None
         try:
-            rows = self._runner.run(task, templates.by_arm, lease)
+            rows = self._runner.run(task, templates.by_arm(), lease)
+            self._resources.learn_size(task.case, rows)
             event = Finished(self._node, task, rows)
-            # Importing the compiler may start CUDA, which a template must not.
-            if [row for row in rows if row.pop("used_compiler", False)] and not self._gpus:
-                self._templates.preload_compiler()
-        except (MachineFault, OSError) as fault:
-            event = Faulted(self._node, task, str(fault))
+        except Crowded:
+            self._resources.give_whole_node(task.case)
+            self.assign([task])
+        except MachineFault as fault:
+            log = self._workspace.with_original_paths(fault.log)
+            event = Faulted(self._node, task, str(fault), log, blameless=fault.blameless)
         finally:
             self._templates.give_back(templates)
-            self._leases.release(lease)
+            self._resources.release(lease)
         self._events.put(event)
+
+    def _preload_compiler(self) -> None:
+        if not self._gpus:  # Importing it may start CUDA, which a template must not.
+            self._templates.preload_compiler()
 
     def _report_wait(self) -> None:
         self._events.put(Notice(self._node, "waiting for cores that other trials hold"))

@@ -4,6 +4,11 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+_MEMORY_FILES = [
+    ("memory.max", "memory.current", ""),
+    ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+]
+
 
 def cpu_quota(root: Path = Path("/")) -> float | None:
     """The tightest quota on this process or an ancestor, in CPUs."""
@@ -16,6 +21,19 @@ def cpu_quota(root: Path = Path("/")) -> float | None:
             quota = (folder / "cpu.cfs_quota_us").read_text()
             quotas.append(int(quota) / int((folder / "cpu.cfs_period_us").read_text()))
     return min((quota for quota in quotas if quota > 0), default=None)
+
+
+def memory_limits(below: int, root: Path = Path("/")) -> Iterator[tuple[int, int]]:
+    """Each limit on this process, with how much of it is in use and cannot be reclaimed."""
+    for folder in _folders("memory", root):
+        for limit_file, usage_file, prefix in _MEMORY_FILES:
+            with contextlib.suppress(OSError, ValueError):
+                if (limit := int((folder / limit_file).read_text())) < below:
+                    stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    cached = sum(
+                        int(stats[f"{prefix}{age}_file"]) for age in ("active", "inactive")
+                    )
+                    yield limit, int((folder / usage_file).read_text()) - cached
 
 
 def _folders(controller: str, root: Path) -> Iterator[Path]:

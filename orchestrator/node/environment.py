@@ -4,11 +4,15 @@ import os
 import re
 from collections.abc import Mapping
 
+from orchestrator.case import canonical_json
 from orchestrator.node.messages import Arm
 
-_INHERITED = re.compile(
-    r"PATH|HOME|USER|LOGNAME|LANG|LC_.*|TZ|TMPDIR|XDG_CACHE_HOME|CC|CXX|CPATH|LIBRARY_PATH"
-    r"|(LD|DYLD|CUDA|CUBLAS|CUDNN|NVIDIA|HIP|HSA|ROCM|ROCR|TRITON|ATEN|PYTORCH)_.*|TORCH.*"
+_OF_THE_NODE = re.compile(
+    r"PATH|HOME|USER|LOGNAME|LANG|LC_.*|TZ|TMPDIR|XDG_CACHE_HOME|CPATH|(LD_|DYLD_)?LIBRARY_PATH"
+    r"|NVIDIA_.*|[A-Z]+_VISIBLE_DEVICES|(CUDA|ROCM|HIP)_(HOME|PATH)"
+)
+_TUNING = re.compile(
+    r"CC|CXX|(LD|DYLD|CUDA|CUBLAS|CUDNN|HIP|HSA|ROCM|ROCR|TRITON|ATEN|PYTORCH)_.*|TORCH.*"
 )
 # These lead to the agent's own packages. Another interpreter would load the agent's torch.
 _OF_THIS_INTERPRETER = re.compile(r"PYTHONPATH|PYTHONHOME|PYTHONUSERBASE|VIRTUAL_ENV|CONDA_PREFIX")
@@ -19,14 +23,28 @@ _DEFAULTS = {
     "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",  # macOS otherwise aborts forked children.
 }
 # Each trial raises these to its case's count.
-THREAD_VARIABLES = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+_THREAD_VARIABLES = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
 def trial_environment(arm: Arm, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
     kept = {
         name: value
         for name, value in inherited.items()
-        if (_INHERITED.fullmatch(name) and not _SECRET.search(name))
+        if _OF_THE_NODE.fullmatch(name)
+        or (_TUNING.fullmatch(name) and not _SECRET.search(name))
         or (arm.python is None and _OF_THIS_INTERPRETER.fullmatch(name))
     }
-    return {**kept, **_DEFAULTS, **arm.env, **THREAD_VARIABLES}
+    return {**kept, **_DEFAULTS, **arm.env, **_THREAD_VARIABLES}
+
+
+def describe_environment(environment: Mapping[str, str]) -> str:
+    """As JSON, the variables that can change a time, without those that only locate things."""
+    return canonical_json(
+        {
+            name: value
+            for name, value in environment.items()
+            if not _OF_THE_NODE.fullmatch(name)
+            and not _OF_THIS_INTERPRETER.fullmatch(name)
+            and (_DEFAULTS | _THREAD_VARIABLES).get(name) != value
+        }
+    )

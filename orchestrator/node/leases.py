@@ -1,19 +1,14 @@
-"""Cores and GPUs, leased across the whole host with file locks.
-
-The kernel drops a lock when its last holder dies, so there is never a stale lease to wait out.
-"""
+"""Cores and GPUs, leased across the whole host with file locks."""
 
 import contextlib
-import fcntl
 import hashlib
-import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TypeVar
 
+from orchestrator.node.locks import HostLocks, unlock
 from orchestrator.node.topology import Core
 
 T = TypeVar("T")
@@ -46,8 +41,7 @@ class LeasePool:
     def __init__(
         self, cores: Sequence[Core], capacity: int, on_long_wait: Callable[[], None] = lambda: None
     ) -> None:
-        self._cores = cores
-        self._free = capacity
+        self._capacity = capacity
         self._on_long_wait = on_long_wait
         self._changed = threading.Condition()
         self._own_turn = threading.Lock()
@@ -56,11 +50,8 @@ class LeasePool:
         for core in reversed(cores):  # CPU 0 serves the most interrupts, so it goes last.
             self._numa_nodes.setdefault(core.numa_node, []).append(core)
         self._name = hashlib.sha256(repr([core.id for core in cores]).encode()).hexdigest()[:12]
-        # Not TMPDIR, which differs between users and jobs on one host.
-        self._folder = Path(os.environ.get("SWEEP_LEASE_DIR") or "/tmp/sweep-leases")
-        with contextlib.suppress(FileExistsError):
-            self._folder.mkdir(parents=True)
-            self._folder.chmod(0o1777)
+        self._locks = HostLocks()
+        self._leased: set[int] = set()
 
     def acquire(self, cores: int, gpus: Sequence[Gpu] = ()) -> Lease:
         """Waits for that many cores and, if any are given, one of the GPUs."""
@@ -70,7 +61,9 @@ class LeasePool:
                 lease.gpu = self._wait(lambda: self._try_gpu(gpus, lease))
             with self._own_turn:
                 with self._changed:
-                    self._changed.wait_for(lambda: self._closed or self._free >= cores)
+                    self._changed.wait_for(
+                        lambda: self._closed or len(self._leased) + cores <= self._capacity
+                    )
                 with self._host_turn():
                     self._wait(lambda: self._try_cores(cores, lease), self._on_long_wait)
         except BaseException:
@@ -80,9 +73,12 @@ class LeasePool:
 
     def release(self, lease: Lease) -> None:
         with self._changed:
-            _unlock(lease.locks)
-            self._free += len(lease.cores)
+            unlock(lease.locks)
+            self._leased -= {core.cpu for core in lease.cores}
             self._changed.notify_all()
+
+    def leased_cpus(self) -> set[int]:
+        return self._leased.copy()
 
     def close(self) -> None:
         with self._changed:
@@ -95,15 +91,17 @@ class LeasePool:
 
         Whoever waits for the turn holds the queue, so the one who just had it cannot go again.
         """
-        queue = self._wait(lambda: self._try_lock(f"queue-{self._name}"), self._on_long_wait)
+        queue = self._wait(lambda: self._locks.try_lock(f"queue-{self._name}"), self._on_long_wait)
         try:
-            turn = self._wait(lambda: self._try_lock(f"turn-{self._name}"), self._on_long_wait)
+            turn = self._wait(
+                lambda: self._locks.try_lock(f"turn-{self._name}"), self._on_long_wait
+            )
         finally:
-            _unlock([queue])
+            unlock([queue])
         try:
             yield
         finally:
-            _unlock([turn])
+            unlock([turn])
 
     def _wait(
         self, attempt: Callable[[], T | None], on_long_wait: Callable[[], None] = lambda: None
@@ -121,7 +119,7 @@ class LeasePool:
 
     def _try_gpu(self, gpus: Sequence[Gpu], lease: Lease) -> Gpu | None:
         for gpu in gpus:
-            if (lock := self._try_lock(f"gpu-{gpu.uuid}")) is not None:
+            if (lock := self._locks.try_lock(f"gpu-{gpu.uuid}")) is not None:
                 lease.locks.append(lock)
                 return gpu
         return None
@@ -133,35 +131,12 @@ class LeasePool:
         for group in groups or [[core for node in nodes for core in node]]:
             taken: dict[Core, int] = {}
             for core in group:
-                if (lock := self._try_lock(f"core-{core.id}")) is not None:
+                if (lock := self._locks.try_lock(f"core-{core.id}")) is not None:
                     taken[core] = lock
                 if len(taken) == count:
                     lease.cores += taken
                     lease.locks += taken.values()
-                    self._free -= count
+                    self._leased |= {core.cpu for core in taken}
                     return lease
-            _unlock(taken.values())
+            unlock(taken.values())
         return None
-
-    def _try_lock(self, name: str) -> int | None:
-        path = self._folder / name
-        try:
-            # In a sticky folder O_CREAT is refused on another user's file, so try without first.
-            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
-        except FileNotFoundError:
-            with contextlib.suppress(FileExistsError):
-                path.touch(exist_ok=False)
-                path.chmod(0o444)
-            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(descriptor)
-            return None
-        return descriptor
-
-
-def _unlock(locks: Iterable[int]) -> None:
-    for lock in locks:
-        fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough while a template has a copy.
-        os.close(lock)

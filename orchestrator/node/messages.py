@@ -4,17 +4,24 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.case import Case
+from orchestrator.node.topology import Topology
 from sweeps.harness.protocol import Settings, Target
 
+DEFAULT_ARM = "default"
 Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Arm:
-    name: str = "default"
+    name: str = DEFAULT_ARM
     python: str | None = None
     env: dict[str, str] = field(default_factory=dict)
     params: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def prefix(self) -> str:
+        """Starts a message about this arm."""
+        return "" if self.name == DEFAULT_ARM else f"arm {self.name}: "
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,12 @@ class Job:
     timeout: float
     seed: int
     wants_gpus: bool
+    gpu_type: str
+    interleave: bool
+    packing: str
+    memory_limit: int | None
+    most_threads: int
+    most_rounds: int
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,7 @@ class Allowance:
     node: str
     cpus: int | None = None
     gpus: int | None = None
+    daemons: tuple[int, ...] = ()  # processes of ours to keep off leased cores
 
 
 @dataclass(frozen=True)
@@ -71,6 +85,7 @@ class Ready:
     offers: list[Offer]
     probes: dict[str, dict[str, Any]]  # by arm
     notes: list[str]
+    topology: Topology
 
 
 @dataclass(frozen=True)
@@ -95,6 +110,8 @@ class Faulted:
     node: str
     task: Task
     reason: str
+    log: str = ""
+    blameless: bool = False  # No benchmark could have caused it.
 
 
 @dataclass(frozen=True)
@@ -107,6 +124,7 @@ class Notice:
 class Lost:
     node: str
     reason: str
+    blameless: bool = False
 
 
 Event = Ready | Unusable | Finished | Faulted | Notice | Lost

@@ -1,64 +1,175 @@
-"""Running one task on the cores leased for it."""
+"""Running one task on its leased cores: a trial for each arm, with quiet enough neighbours."""
 
 import contextlib
 import hashlib
+import random
 import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 
-from orchestrator.case import Case
+from orchestrator.case import Case, canonical_json
+from orchestrator.node.interleaving import interleave
 from orchestrator.node.leases import Lease
+from orchestrator.node.memory import headroom
 from orchestrator.node.messages import Arm, Job, Row, Task
-from orchestrator.node.samples import summarise_samples
+from orchestrator.node.quiet import Presence
+from orchestrator.node.resources import Resources
+from orchestrator.node.rows import finish_row
 from orchestrator.node.template import Template
+from orchestrator.node.topology import steal_seconds
 from orchestrator.node.trial import Trial
 from orchestrator.node.workspace import Workspace
 from sweeps.harness.protocol import Request, Target
 
-_TIMES = ("samples_s", "first_call_s", "calls_per_block")
 # A check that takes more of its trial than this is made once on a node, and not in every round.
 _MOST_SHARE_FOR_CHECKS = 0.2
 
 
+class Crowded(Exception):
+    """A trial ran out of the node's memory, which it might not have with the node to itself."""
+
+
 class TaskRunner:
-    def __init__(self, job: Job, workspace: Workspace, *, can_pin: bool) -> None:
+    def __init__(
+        self,
+        job: Job,
+        workspace: Workspace,
+        resources: Resources,
+        on_compiler_used: Callable[[], None],
+    ) -> None:
         self._job = job
         self._workspace = workspace
-        self._can_pin = can_pin
+        self._resources = resources
+        self._topology = resources.topology
+        self._on_compiler_used = on_compiler_used
+        # What earlier rounds on this node have shown, by case:
         self._slow_to_check: set[str] = set()
+        self._too_large_to_interleave: set[str] = set()
 
     def run(self, task: Task, templates: list[Template], lease: Lease) -> list[Row]:
-        rows = [self._run_alone(task, template, lease) for template in templates]
-        if any(row.get("check_s", 0) > _MOST_SHARE_FOR_CHECKS * row["duration_s"] for row in rows):
-            self._slow_to_check.add(task.case.case_id)
-        return rows
+        """Returns a row for each arm."""
+        has_node = len(lease.cores) == self._resources.capacity
+        case_id = task.case.case_id
+        order = random.Random(f"{self._job.seed} {case_id} {task.round}")
+        shuffled = order.sample(templates, len(templates))
+        trials: list[Trial] = []
+        if self._job.interleave and case_id not in self._too_large_to_interleave:
+            trials = self._measure(task, shuffled, lease, order)
+            if len(trials) < len(templates) or any(_may_fit_alone(t, task.case) for t in trials):
+                trials = []
+                if not has_node and task.case.device == "cpu":
+                    raise Crowded
+                self._too_large_to_interleave.add(case_id)
+        pairing = "interleaved" if trials else "sequential" if len(templates) > 1 else None
+        trials = trials or [self._measure(task, [each], lease, order)[0] for each in shuffled]
+        if not has_node and any(trial.exhausted_node for trial in trials):
+            raise Crowded
+        for trial in trials:
+            if trial.row.get("check_s", 0) > _MOST_SHARE_FOR_CHECKS * trial.busy_s:
+                self._slow_to_check.add(case_id)
+            if trial.row.get("used_compiler"):
+                self._on_compiler_used()
+        trials.sort(key=lambda trial: templates.index(trial.template))
+        return [self._row(trial) | {"pairing": pairing} for trial in trials]
 
-    def _run_alone(self, task: Task, template: Template, lease: Lease) -> Row:
-        started = time.time()
+    def _measure(
+        self, task: Task, templates: Sequence[Template], lease: Lease, order: random.Random
+    ) -> list[Trial]:
+        """Takes these arms through their steps together. Returns fewer if they do not all fit."""
+        cores = lease.cores[: task.case.threads]
+        trials: list[Trial] = []
+        with contextlib.ExitStack() as stack:
+            presence = stack.enter_context(
+                self._resources.sockets.presence(cores, alone=self._job.packing == "never")
+            )
+            for template in templates:
+                if trials and trials[-1].row.get("footprint_bytes", 0) > (
+                    headroom() or float("inf")
+                ):
+                    return trials
+                trials.append(stack.enter_context(self._trial(task, template, lease)))
+                if len(templates) > 1:
+                    trials[-1].pause()
+            self._be_alone_if_large(task.case, trials, presence)
+            _each(trials, "warm_up")
+            self._be_alone_if_large(task.case, trials, presence)  # The outputs count now too.
+            with self._recording_neighbours(trials, presence, [core.cpu for core in cores]):
+                if len(trials) > 1:
+                    interleave(trials, self._job.settings.min_time, order)
+                else:
+                    _each(trials, "measure")
+            _each(trials, "finish")
+        return trials
+
+    @contextlib.contextmanager
+    def _trial(self, task: Task, template: Template, lease: Lease) -> Iterator[Trial]:
+        job, case = self._job, task.case
         request = make_request(
-            self._job, self._workspace.target, task.case, template.arm, lease, can_pin=self._can_pin
+            job, self._workspace.target, case, template.arm, lease, can_pin=self._topology.can_pin
         )
-        request = replace(request, check=task.case.case_id not in self._slow_to_check)
-        with contextlib.closing(Trial(template, lease.locks, self._job.timeout)) as trial:
+        request = replace(request, check=case.case_id not in self._slow_to_check)
+        with (
+            contextlib.closing(Trial(template, lease.locks, job.timeout)) as trial,
+            self._resources.memory.watching(trial),
+        ):
+            trial.row["started_at"] = round(time.time() * 1e6)
             trial.step("set_up", request=asdict(request))
-            for step in ("warm_up", "measure", "finish"):
-                trial.step(step)
-        return self._row(trial, template, started)
+            yield trial
 
-    def _row(self, trial: Trial, template: Template, started: float) -> Row:
-        row = finish_row(trial.row)
+    def _be_alone_if_large(self, case: Case, trials: Sequence[Trial], presence: Presence) -> None:
+        if self._job.packing != "auto" or presence.alone or case.device != "cpu":
+            return
+        own_cache = self._topology.own_cache_bytes * case.threads
+        # A foreign binary cannot say how large it is.
+        sizes = (
+            trial.row.get("footprint_bytes", float("inf")) for trial in trials if not trial.failed
+        )
+        if max(sizes, default=0) > own_cache:
+            for trial in trials:
+                trial.pause()
+            presence.enter(alone=True)
+
+    @contextlib.contextmanager
+    def _recording_neighbours(
+        self, trials: Sequence[Trial], presence: Presence, cpus: list[int]
+    ) -> Iterator[None]:
+        presence.count_afresh()
+        stolen_before = steal_seconds(cpus)
+        yield
+        stolen = steal_seconds(cpus)
+        for trial in trials:
+            trial.row |= {"neighbours": presence.neighbours, "alone": presence.alone}
+            if stolen is not None and stolen_before is not None:
+                trial.row["steal_s"] = (stolen - stolen_before) / len(trials)
+
+    def _row(self, trial: Trial) -> Row:
+        row, arm = finish_row(trial.row), trial.template.arm
         texts = {"log": trial.log.text(), "message": row.get("message")}
         return {
-            **template.software,
+            **trial.template.software,
             **row,
             **{
                 name: self._workspace.with_original_paths(text)
                 for name, text in texts.items()
                 if text
             },
-            "arm": template.arm.name,
-            "started_at": round(started * 1e6),
+            "arm": arm.name,
+            "arm_params": canonical_json(arm.params) if arm.params else None,
             "duration_s": trial.busy_s,
         }
+
+
+def _each(trials: Sequence[Trial], step: str) -> None:
+    for trial in trials:
+        with trial.awake(then_pause=len(trials) > 1 and step != "finish"):
+            trial.step(step)
+
+
+def _may_fit_alone(trial: Trial, case: Case) -> bool:
+    """Whether the other arms may have caused its failure, by holding memory or the GPU."""
+    if case.device == "cpu":
+        return trial.exhausted_node
+    return trial.row.get("status") == "oom" or "busy or unavailable" in trial.row.get("message", "")
 
 
 def make_request(
@@ -73,17 +184,6 @@ def make_request(
         device=case.device,
         threads=case.threads,
         seed=int.from_bytes(digest[:7]),
-        cpus=sorted(core.cpu for core in lease.cores) if can_pin else [],
+        cpus=sorted(core.cpu for core in lease.cores[: case.threads]) if can_pin else [],
         gpu=lease.gpu.selector if lease.gpu else None,
     )
-
-
-def finish_row(fields: Row) -> Row:
-    """A trial's fields with their summary or, if it failed at any step, without their times."""
-    if "status" in fields:
-        return {name: value for name, value in fields.items() if name not in _TIMES}
-    summary = summarise_samples(fields["samples_s"])
-    flags = [*summary["flags"], *fields.get("flags", [])]
-    counters = fields.get("counters") or {}
-    rates = {name: count / summary["median_s"] for name, count in counters.items()} or None
-    return {"rates": rates, **fields, **summary, "flags": flags, "status": "ok"}

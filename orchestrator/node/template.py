@@ -1,14 +1,16 @@
 """The agent's handle on a template process."""
 
 import contextlib
+import os
 import select
+import signal
 import socket
 import subprocess
 import tempfile
 import threading
 from collections.abc import Sequence
 
-from orchestrator.node.environment import trial_environment
+from orchestrator.node.environment import describe_environment, trial_environment
 from orchestrator.node.messages import Arm
 from orchestrator.node.workspace import Workspace, harness_command
 from sweeps.harness.processes import kill_group
@@ -17,17 +19,35 @@ from sweeps.harness.protocol import Channel, Message
 _START_TIMEOUT_S = 300  # A cold network file system can take minutes to import torch.
 _STOP_TIMEOUT_S = 10
 _OUTPUT_TAIL_BYTES = 2000
+# The guardian's own death, or the template's as the guardian passes it on.
+_KILLED = {code for number in (signal.SIGKILL, signal.SIGTERM) for code in (-number, 128 + number)}
 
 
 class MachineFault(Exception):
-    """Something other than the benchmark went wrong."""
+    """Something other than the benchmark went wrong.
+
+    Unless it is `blameless`, a benchmark could have brought it about, as by killing its parent.
+    """
+
+    def __init__(self, reason: str, *, blameless: bool = False, log: str = "") -> None:
+        super().__init__(reason)
+        self.blameless = blameless
+        self.log = log
+
+
+class CannotLoad(MachineFault):
+    """The benchmark or an arm's interpreter does not work here, so another try would not help."""
 
 
 class Template:
-    def __init__(self, workspace: Workspace, arm: Arm, preload: Sequence[str]) -> None:
+    def __init__(
+        self, workspace: Workspace, arm: Arm, preload: Sequence[str], cpus: set[int] | None
+    ) -> None:
         """Starts the process. It is of use after `wait_until_ready`."""
         self.arm = arm
+        self.pid: int | None = None
         self.software: Message = {}
+        self._environment = trial_environment(arm)
         self._sending = threading.Lock()
         self._output = tempfile.TemporaryFile(dir=workspace.root)  # noqa: SIM115
         ours, theirs = socket.socketpair()
@@ -37,10 +57,12 @@ class Template:
             str(theirs.fileno()),
             *preload,
         ]
+        if cpus:
+            os.sched_setaffinity(0, cpus)  # of this thread, whose child inherits it
         try:
             self._process = subprocess.Popen(
                 command,
-                env=trial_environment(arm),
+                env=self._environment,
                 cwd=workspace.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
@@ -52,7 +74,7 @@ class Template:
         except OSError as error:
             ours.close()
             self._output.close()
-            raise MachineFault(f"cannot start {command[0]}: {error.strerror}") from None
+            raise CannotLoad(f"{arm.prefix}cannot start {command[0]}: {error.strerror}") from None
         finally:
             theirs.close()
 
@@ -63,12 +85,20 @@ class Template:
             if cancelled.is_set():
                 raise MachineFault("the agent is closing")
             if poll.poll(100):
-                self.software = self._control.receive() or {}
+                if hello := self._control.receive():
+                    self.pid = hello["pid"]
+                    self.software = hello["software"] | {
+                        "env": describe_environment(self._environment)
+                    }
+                    return
                 break
-        if not self.software:
-            self._output.seek(max(0, self._output.seek(0, 2) - _OUTPUT_TAIL_BYTES))
-            output = self._output.read().decode(errors="replace").strip()
-            raise MachineFault(f"Python did not start with torch: {output or 'no output'}")
+        self.wait_until_gone()
+        if self._process.returncode in _KILLED:
+            raise MachineFault("a template was killed, or hung, while it started")
+        self._output.seek(max(0, self._output.seek(0, 2) - _OUTPUT_TAIL_BYTES))
+        output = self._output.read().decode(errors="replace").strip() or "no output"
+        python = self.arm.python or "Python"
+        raise CannotLoad(f"{self.arm.prefix}{python} did not start with torch: {output}")
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
@@ -79,7 +109,9 @@ class Template:
                 self._control.send({"descriptors": len(descriptors)}, descriptors)
         except OSError as error:
             self.wait_until_gone()
-            raise MachineFault(f"the template has gone ({error.strerror})") from None
+            raise MachineFault(
+                f"the template has gone ({error.strerror})", blameless=True
+            ) from None
 
     def close(self) -> None:
         """Ends the template, which first kills its trials."""

@@ -1,5 +1,6 @@
 """The physical cores that this process may use."""
 
+import contextlib
 import math
 import os
 import platform
@@ -11,12 +12,15 @@ from pathlib import Path
 
 from orchestrator.node.cgroups import cpu_quota
 
+_USUAL_OWN_CACHE_BYTES = 2**20
+
 
 @dataclass(frozen=True)
 class Core:
     id: int  # Its lowest logical CPU, so that every process on the host calls it the same.
     cpu: int  # The logical CPU to run on. Its SMT siblings stay idle.
     numa_node: int
+    socket: int = 0
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,11 @@ class Topology:
     cores: list[Core]
     quota: float | None = None
     can_pin: bool = True
+    own_cache_bytes: int = _USUAL_OWN_CACHE_BYTES  # the largest that a core shares with no other
+    # For `sweep doctor`:
+    has_smt: bool = False
+    governor: str | None = None
+    is_virtual: bool = False
 
     def capacity(self, declared: int | None) -> int:
         """How many cores may be busy at once."""
@@ -55,19 +64,49 @@ def read_topology(root: Path, allowed: set[int]) -> Topology:
     cores: dict[int, Core] = {}
     for cpu in sorted(allowed):
         folder = root / f"sys/devices/system/cpu/cpu{cpu}"
-        siblings = folder / "topology/thread_siblings_list"
         # Sandboxed kernels have no topology, and then each CPU counts as a core.
-        core = int(re.split("[,-]", siblings.read_text())[0]) if siblings.exists() else cpu
+        siblings = _read(folder / "topology/thread_siblings_list") or str(cpu)
+        core = int(re.split("[,-]", siblings)[0])
         numa_node = next((int(link.name[4:]) for link in folder.glob("node[0-9]*")), 0)
-        cores.setdefault(core, Core(core, cpu, numa_node))
-    return Topology(_model(root), list(cores.values()), cpu_quota(root))
-
-
-def _model(root: Path) -> str:
+        socket = int(_read(folder / "topology/physical_package_id") or 0)
+        cores.setdefault(core, Core(core, cpu, numa_node, socket))
+    own_caches = [
+        int(size.removesuffix("K")) * 1024
+        for cache in folder.glob("cache/index*")
+        if _read(cache / "shared_cpu_list") == siblings and _read(cache / "level") in ("1", "2")
+        if (size := _read(cache / "size"))
+    ]
     info: dict[str, str] = {}
     for line in (root / "proc/cpuinfo").read_text().splitlines():
         key, _, value = line.partition(":")
         info.setdefault(key.strip(), " ".join(value.split()))
+    return Topology(
+        _model(info),
+        list(cores.values()),
+        cpu_quota(root),
+        own_cache_bytes=max(own_caches, default=_USUAL_OWN_CACHE_BYTES),
+        has_smt=not siblings.isdigit(),
+        governor=_read(folder / "cpufreq/scaling_governor"),
+        is_virtual="hypervisor" in info.get("flags", ""),
+    )
+
+
+def steal_seconds(cpus: list[int]) -> float | None:
+    """How long the hypervisor has kept these CPUs from this guest, on average."""
+    stat = _read(Path("/proc/stat")) or ""
+    lines = [stat.partition(f"\ncpu{cpu} ")[2].split(None, 8) for cpu in cpus]
+    if not all(lines):
+        return None
+    return sum(int(fields[7]) for fields in lines) / len(cpus) / os.sysconf("SC_CLK_TCK")
+
+
+def _read(path: Path) -> str | None:
+    with contextlib.suppress(OSError):
+        return path.read_text().strip()
+    return None
+
+
+def _model(info: dict[str, str]) -> str:
     if "CPU part" in info:
         return f"{platform.machine()} {info.get('CPU implementer')}:{info['CPU part']}"
     name = info.get("model name", platform.machine())

@@ -7,7 +7,7 @@ import select
 import signal
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ _STEP_NAMES = {"probe": "loading", "set_up": "set-up", "warm_up": "warm-up", "fi
 _TEMPLATE_PATIENCE_S = 60
 _STACK_DUMP_S = 0.2
 _EXIT_GRACE_S = 1
+_LONGEST_WAIT_S = 1
+_FROZEN_S = 2  # A wait that overruns by this much was not the benchmark's doing.
 
 
 class Trial:
@@ -29,12 +31,17 @@ class Trial:
         self.row: Row = {}
         self.log = BoundedLog()
         self.busy_s = 0.0
-        self._template = template
+        self.template = template
         self._timeout = timeout
         self._oom_kills = _count_oom_kills()
-        self._pid: int | None = None
+        self.pid: int | None = None
         self._exit_code: int | None = None
         self._exiting = False
+        self._paused = False
+        self._template_died = False
+        # Set by the memory watch, before it kills the process:
+        self.stopped_for: str | None = None
+        self.over_its_limit = False
         keeper, their_keeper = socket.socketpair()
         channel, their_channel = socket.socketpair()
         self._keeper, self._channel = Channel(keeper), Channel(channel)
@@ -57,6 +64,10 @@ class Trial:
     def failed(self) -> bool:
         return "status" in self.row
 
+    @property
+    def exhausted_node(self) -> bool:
+        return self.failed and self.stopped_for is not None and not self.over_its_limit
+
     def step(self, name: str, **arguments: Any) -> None:
         if not self.failed:
             start = time.monotonic()
@@ -66,20 +77,44 @@ class Trial:
             self.busy_s += time.monotonic() - start
             self._exiting = self.failed or name in ("probe", "finish")
 
+    def pause(self) -> None:
+        """Stops it outright, since idle OpenMP workers would go on spinning on the cores."""
+        if not self.failed:
+            self._paused = True
+            self.signal(signal.SIGSTOP)
+
+    @contextlib.contextmanager
+    def awake(self, *, then_pause: bool = True) -> Iterator[None]:
+        if self._paused:
+            self._paused = False
+            self.signal(signal.SIGCONT)
+        yield
+        if then_pause:
+            self.pause()
+
+    def signal(self, number: int) -> None:
+        """To its process group."""
+        if self.pid and self._exit_code is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, number)
+
     def close(self) -> None:
         """Returns once the process and all that it started are gone."""
         try:
             if not (self._exiting and self._wait_for_exit(_EXIT_GRACE_S)):
                 self._kill()
         except MachineFault:
-            self._template.wait_until_gone()
+            self.signal(signal.SIGKILL)
+            if self._template_died:
+                self.template.wait_until_gone()
         finally:
             self._read_output()
             self._close_descriptors()
 
     def _reply(self, step: str, deadline: float) -> Message:
         during = f"during {_STEP_NAMES.get(step, 'timing')}"
-        while not self._channel.has_message():
+        # The template sends the pid a moment after the fork, which a quick reply can overtake.
+        while not (self._channel.has_message() and self.pid):
             if self._exit_code is not None:
                 return self._death(self._exit_code, during)
             if not self._pump(deadline):
@@ -87,9 +122,10 @@ class Trial:
         return self._channel.receive() or {}
 
     def _time_out(self, during: str) -> Message:
-        if self._pid is None:
-            raise MachineFault("the template did not fork in time")
-        self._signal(signal.SIGUSR1)  # It prints its stack into the log.
+        if self.pid is None:
+            raise MachineFault("the template did not fork in time", blameless=True)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGUSR1)  # It prints its stack into the log.
         self._wait_for_exit(_STACK_DUMP_S)
         self._kill()
         message = f"no result in {self._timeout:g} s (`measure.timeout`); stopped {during}"
@@ -97,13 +133,13 @@ class Trial:
 
     def _death(self, code: int, during: str) -> Message:
         if code == -signal.SIGKILL and _count_oom_kills() > self._oom_kills:
-            return {"status": "oom", "message": f"killed by the kernel for lack of memory {during}"}
+            self.stopped_for = self.stopped_for or "the kernel ran out of memory"
+        if self.stopped_for:
+            return {"status": "oom", "message": f"killed {during}: {self.stopped_for}"}
+        if code in (-signal.SIGKILL, -signal.SIGTERM):
+            # These come from outside far more often than from a benchmark.
+            raise MachineFault(f"{describe_exit(code)} {during}", log=self.log.text())
         return {"status": "crashed", "message": f"{describe_exit(code)} {during}"}
-
-    def _signal(self, number: int) -> None:
-        if self._pid and self._exit_code is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._pid, number)
 
     def _kill(self) -> None:
         with contextlib.suppress(ConnectionError):
@@ -120,7 +156,10 @@ class Trial:
     def _pump(self, deadline: float) -> bool:
         """Takes in whatever arrives next. Returns False once the deadline has passed."""
         remaining = deadline - time.monotonic()
-        ready = [source for source, _ in self._poll.poll(max(0.0, remaining) * 1000)]
+        wait = min(max(0.0, remaining), _LONGEST_WAIT_S)
+        ready = [source for source, _ in self._poll.poll(wait * 1000)]
+        if remaining - (deadline - time.monotonic()) > wait + _FROZEN_S:
+            raise MachineFault("the node was frozen during the trial", blameless=True)
         if self._output in ready and not self._read_output():
             self._poll.unregister(self._output)
         if self._channel.fileno() in ready:
@@ -129,11 +168,12 @@ class Trial:
                 self._poll.unregister(self._channel)
         elif self._keeper.fileno() in ready:
             if not self._keeper.read():
-                raise MachineFault("the template died")
+                self._template_died = True
+                raise MachineFault("its template died", log=self.log.text())
             while self._keeper.has_message() and (message := self._keeper.receive()):
-                self._pid = message.get("pid", self._pid)
+                self.pid = message.get("pid", self.pid)
                 self._exit_code = message.get("exit")
-        return remaining > 0 or self._channel.has_message()
+        return remaining > 0 or bool(self.pid and self._channel.has_message())
 
     def _read_output(self) -> bool:
         try:

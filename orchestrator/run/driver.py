@@ -1,63 +1,106 @@
 """Starting a run and resuming one."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from orchestrator.case import Case
 from orchestrator.cluster.alone import ThisMachine
 from orchestrator.cluster.base import Cluster
-from orchestrator.errors import ExitCode, SweepError, UsageError
-from orchestrator.node.messages import Job, Ready, Row
+from orchestrator.errors import SweepError, UsageError
+from orchestrator.node.messages import Job, Offer, Ready, Row
+from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.fleet import Fleet
-from orchestrator.run.job import check_params, make_job
-from orchestrator.run.loop import Loop
+from orchestrator.run.job import check_params, identical_arms, make_job
+from orchestrator.run.loop import Loop, Stops
 from orchestrator.run.observer import Observer
-from orchestrator.run.provenance import new_record
+from orchestrator.run.provenance import changed_files, new_record, require_same_software
 from orchestrator.run.recorder import Recorder
-from orchestrator.run.scheduler import RoundRule, Scheduler
-from orchestrator.run.shipping import digests
+from orchestrator.run.scheduler import Scheduler
+from orchestrator.spec.expansion import placements
 from orchestrator.spec.loading import Plan
-from orchestrator.spec.model import Spec
+from orchestrator.spec.model import Nodes, Spec
+from orchestrator.store.dataset import is_readable
 from orchestrator.store.runs import Store, StoredRun
 
 
-class Unfinished(SweepError):
-    """A run stopped early. Its rows are safe, and `resume` runs the rest."""
-
-    def __init__(self, run_id: str, reason: str, exit_code: ExitCode) -> None:
-        super().__init__(reason)
-        self.run_id = run_id
-        self.exit_code = exit_code
-
-
-def submit(plan: Plan, store: Store, cluster: Cluster, observer: Observer) -> StoredRun:
-    job = make_job(plan.spec, plan.path)
-    with _fleet(cluster, job, observer) as fleet:
+def submit(
+    plan: Plan, store: Store, cluster: Cluster, observer: Observer, stops: Stops
+) -> StoredRun:
+    spec, job = plan.spec, make_job(plan.spec, plan.path)
+    with open_fleet(cluster, job, spec.nodes, observer) as fleet:
+        fleet.demand = lambda: Counter(placements(spec) if spec.nodes.wait else [])
         nodes = fleet.start()
         plan = plan.with_listing(_listing(nodes))
         check_params(job, plan.cases, nodes[0])
+        for warning in identical_arms(job, nodes[0]):
+            observer.note(warning)
         record = new_record(plan, job, cluster.description)
         run = store.run(record.run_id)
-        recorder = Recorder(run, record, len(plan.cases), observer)
-        scheduler = Scheduler(plan.cases, _round_rule(plan.spec), plan.spec.seed)
-        loop = _loop(scheduler, fleet, nodes, recorder, job, observer)
-        misfits = scheduler.drop_misfits()
-        if not scheduler.unfinished:
+        backlog = _backlog(spec, plan.cases, [offer for node in nodes for offer in node.offers])
+        recorder = Recorder(run, record, backlog)
+        loop = Loop(Scheduler(backlog), fleet, recorder, observer, job.arms, spec.nodes.wait, stops)
+        for node in nodes:
+            loop.add_node(node)
+        misfits = [] if spec.nodes.wait else backlog.skip_misfits()
+        if not backlog.unfinished:
             reasons = sorted({reason for _, reason in misfits})
             raise UsageError(f"No selected case can run here: each {', or '.join(reasons)}.")
         run.create()
         with run.writing():
             run.write_cases(plan.cases)
+            loop.skip(misfits)
             recorder.save()
-            _finish(loop, misfits, fleet, recorder, observer)
+            _finish(loop)
     return run
+
+
+def resume(
+    run: StoredRun, cluster: Cluster, observer: Observer, stops: Stops, *, failed: bool
+) -> None:
+    with run.writing():
+        record = run.read_record()
+        if record.finished_at and not (failed and record.tally.failed) and is_readable(run):
+            observer.note(f"Run {run.run_id} is missing nothing.")
+            return
+        spec = Spec.model_validate(record.spec)
+        offers = [offer for offers in record.nodes.values() for offer in offers]
+        backlog = _backlog(spec, list(run.read_cases()), offers)
+        recorder = Recorder(run, record, backlog)
+        backlog.replay(recorder.surviving(drop_failures=failed))
+        if not backlog.unfinished:  # Only the merge is missing, which needs no cluster.
+            recorder.reopen(drop_failures=failed)
+            recorder.merge()
+            return
+        job = make_job(spec, Path(record.spec_path))
+        if changed := changed_files(record, job):
+            raise UsageError(
+                f"{changed[0]} has changed since run {run.run_id} began, so new trials would not "
+                "match the old. Restore it, or submit a new run."
+            )
+        with open_fleet(cluster, job, spec.nodes, observer) as fleet:
+            loop = Loop(
+                Scheduler(backlog), fleet, recorder, observer, job.arms, spec.nodes.wait, stops
+            )
+            fleet.demand = loop.scheduler.demand
+            for node in fleet.start():
+                require_same_software(record, node)
+                loop.add_node(node)
+            recorder.reopen(drop_failures=failed)
+            _finish(loop)
 
 
 def list_cases(plan: Plan, observer: Observer) -> Plan:
     """Has an agent on this machine ask a benchmark that brings its own cases for them."""
-    with _fleet(ThisMachine(), make_job(plan.spec, plan.path), observer) as fleet:
+    with open_fleet(ThisMachine(), make_job(plan.spec, plan.path), Nodes(), observer) as fleet:
         return plan.with_listing(_listing(fleet.start()))
+
+
+@contextlib.contextmanager
+def open_fleet(cluster: Cluster, job: Job, wanted: Nodes, observer: Observer) -> Iterator[Fleet]:
+    with cluster.connected(), contextlib.closing(Fleet(cluster, job, wanted, observer)) as fleet:
+        yield fleet
 
 
 def _listing(nodes: list[Ready]) -> Iterator[Row]:
@@ -67,79 +110,35 @@ def _listing(nodes: list[Ready]) -> Iterator[Row]:
             yield from probe.get("cases", [])
 
 
-def resume(run: StoredRun, cluster: Cluster, observer: Observer, *, failed: bool) -> None:
-    with run.writing():
-        record = run.read_record()
-        spec = Spec.model_validate(record.spec)
-        job = make_job(spec, Path(record.spec_path))
-        if changed := changed_files(record.file_digests, job):
-            raise UsageError(
-                f"{changed[0]} has changed since run {run.run_id} began, so new trials would not "
-                "match the old. Restore it, or submit a new run."
-            )
-        cases = list(run.read_cases())
-        recorder = Recorder(run, record, len(cases), observer)
-        with _fleet(cluster, job, observer) as fleet:
-            nodes = fleet.start()
-            recorder.reopen(drop_failures=failed)
-            scheduler = Scheduler(cases, _round_rule(spec), spec.seed, recorder.replay())
-            recorder.update_tally(scheduler.unfinished)
-            _finish(
-                _loop(scheduler, fleet, nodes, recorder, job, observer),
-                [],
-                fleet,
-                recorder,
-                observer,
-            )
+def _backlog(spec: Spec, cases: Sequence[Case], offers: Sequence[Offer]) -> Backlog:
+    measure = spec.measure
+    if spec.arms:
+        from orchestrator.analysis.stopping import StoppingRule  # It imports SciPy.
+
+        kinds = Counter(
+            device for device, _ in {(offer.device, offer.hardware) for offer in offers}
+        )
+        count = sum(kinds[case.device] if spec.nodes.each_hardware else 1 for case in cases)
+        stopping = StoppingRule(measure.rounds, measure.max_rounds, measure.margin, max(count, 1))
+        rule = RoundRule(measure.rounds, stopping.record)
+    else:
+        rule = RoundRule(measure.rounds, lambda _, rows: rows[0]["round"] + 1 < measure.rounds)
+    backlog = Backlog(cases, rule, spec.seed, each_hardware=spec.nodes.each_hardware)
+    backlog.meet(offers)
+    return backlog
 
 
-def changed_files(recorded: dict[str, str], job: Job) -> list[str]:
-    return sorted({path for path, _ in recorded.items() ^ digests(job.files).items()})
-
-
-@contextlib.contextmanager
-def _fleet(cluster: Cluster, job: Job, observer: Observer) -> Iterator[Fleet]:
-    with cluster.connected(), contextlib.closing(Fleet(cluster, job, observer)) as fleet:
-        yield fleet
-
-
-def _round_rule(spec: Spec) -> RoundRule:
-    rounds = spec.measure.rounds
-    return RoundRule(rounds, lambda _, rows: rows[0]["round"] + 1 < rounds)
-
-
-def _loop(
-    scheduler: Scheduler,
-    fleet: Fleet,
-    nodes: list[Ready],
-    recorder: Recorder,
-    job: Job,
-    observer: Observer,
-) -> Loop:
-    loop = Loop(scheduler, fleet, recorder, job.arms, observer)
-    for node in nodes:
-        loop.add_node(node)
-    return loop
-
-
-def _finish(
-    loop: Loop,
-    misfits: Sequence[tuple[Case, str]],
-    fleet: Fleet,
-    recorder: Recorder,
-    observer: Observer,
-) -> None:
-    run_id = recorder.record.run_id
+def _finish(loop: Loop) -> None:
+    recorder = loop.recorder
+    loop.fleet.demand = loop.scheduler.demand
     try:
-        loop.skip(misfits)
-        observer.started(run_id, recorder.record.tally)
+        loop.observer.started(recorder.record.run_id, recorder.tally())
         loop.run()
-        fleet.close()
+        loop.fleet.close()
         recorder.merge()
-    except (KeyboardInterrupt, SweepError) as error:
+    except (KeyboardInterrupt, SweepError, OSError) as error:
+        recorder.record.stop_reason = str(error) or "Interrupted."
         with contextlib.suppress(SweepError):
             recorder.flush()
             recorder.save()
-        if isinstance(error, SweepError):
-            raise Unfinished(run_id, str(error), ExitCode.NOT_FINISHED) from None
-        raise Unfinished(run_id, "Interrupted.", ExitCode.INTERRUPTED) from None
+        raise

@@ -4,99 +4,156 @@ import contextlib
 import queue
 import threading
 import time
+from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from orchestrator.cluster.base import AgentHandle, Cluster, NodeLost
+from orchestrator.cluster.base import AgentHandle, Cluster, Demand, NodeLost
 from orchestrator.errors import SweepError, UsageError
-from orchestrator.node.messages import Event, Job, Lost, Notice, Ready, Task, Unusable
+from orchestrator.node.messages import (
+    Event,
+    Faulted,
+    Finished,
+    Job,
+    Lost,
+    Notice,
+    Ready,
+    Task,
+    Unusable,
+)
 from orchestrator.run.observer import Observer
+from orchestrator.spec.model import Nodes
 
-_LOOK_FOR_NODES_EVERY_S = 5
+_LOOK_FOR_NODES_EVERY_S = 2
+# In a row, without finishing a task:
+_MOST_AGENTS_ON_A_NODE = 10
+_MOST_BLAMELESS_FAULTS = 1_000
 
 
 class Fleet:
-    def __init__(self, cluster: Cluster, job: Job, observer: Observer) -> None:
+    def __init__(self, cluster: Cluster, job: Job, wanted: Nodes, observer: Observer) -> None:
         self._cluster = cluster
         self._job = job
+        self._wanted = wanted
         self._observer = observer
-        self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[tuple[AgentHandle, Event]] = queue.SimpleQueue()
         self._agents: dict[str, AgentHandle] = {}
-        self._seen: set[str] = set()
-        self._looked_at = 0.0
+        self._released: set[str] = set()
+        self._unusable: set[str] = set()
+        self._starts: Counter[str] = Counter()
+        self._faults: Counter[str] = Counter()
+        self._looked_at = float("-inf")
         self._closing = ThreadPoolExecutor(max_workers=32)
         self.starting: set[str] = set()
+        self.demand: Callable[[], Demand] = Counter
 
     def start(self) -> list[Ready]:
         """Starts an agent on each node, and waits until each has loaded the benchmark or failed."""
-        self._look_for_nodes()
-        if not self._agents:
-            raise UsageError("No node of the cluster declares a CPU, so no case can run.")
+        self._wait_for_a_node()
         ready: dict[str, Ready] = {}
-        problems: list[Unusable | Lost] = []
+        problems: dict[str, Unusable | Lost] = {}
         while self.starting:
             for event in self.events():
                 if isinstance(event, Ready):
                     ready[event.node] = event
+                    problems.pop(event.node, None)
                 elif isinstance(event, Unusable | Lost):
                     ready.pop(event.node, None)
-                    problems.append(event)
+                    problems[event.node] = event
         if ready:
-            for problem in problems:
+            for problem in problems.values():
                 self._observer.note(f"Leaving out {problem.node}: {problem.reason}")
             return list(ready.values())
-        for problem in problems:
-            if isinstance(problem, Unusable):
-                raise UsageError(f"Cannot load the benchmark on {problem.node}:\n{problem.reason}")
-        raise SweepError(f"Could not start on {problems[0].node}: {problems[0].reason}")
+        problem = max(problems.values(), key=lambda each: isinstance(each, Unusable))
+        if isinstance(problem, Unusable):
+            raise UsageError(f"Cannot load the benchmark on {problem.node}:\n{problem.reason}")
+        raise SweepError(f"Could not start on {problem.node}: {problem.reason}")
 
     def events(self) -> list[Event]:
         """Waits up to half a second for the first."""
+        arrived = []
+        with contextlib.suppress(queue.Empty):
+            arrived.append(self._events.get(timeout=0.5))
+            while True:
+                arrived.append(self._events.get_nowait())
+        # What an earlier agent of the node still says is late, and its work has moved.
+        events = [
+            event
+            for agent, event in arrived
+            if self._agents.get(event.node) is agent and self._take(event)
+        ]
         if time.monotonic() - self._looked_at > _LOOK_FOR_NODES_EVERY_S:
             self._look_for_nodes()
-        events = []
-        with contextlib.suppress(queue.Empty):
-            events.append(self._events.get(timeout=0.5))
-            while True:
-                events.append(self._events.get_nowait())
-        return [event for event in events if self._accept(event)]
+        return events
 
     def assign(self, node: str, shard: list[Task]) -> None:
         self._agents[node].assign(shard)
 
     def release(self, node: str) -> None:
-        if agent := self._agents.pop(node, None):
-            self._closing.submit(agent.close)
+        """Lets the node go, until another is lost and it may be needed again."""
+        self._released.add(node)
+        self._dismiss(node)
 
     def close(self) -> None:
         for node in list(self._agents):
-            self.release(node)
+            self._dismiss(node)
         self._closing.shutdown()
 
-    def _accept(self, event: Event) -> bool:
-        if event.node not in self._agents:
-            return False
+    def _wait_for_a_node(self) -> None:
+        deadline = time.monotonic() + self._wanted.wait
+        self._look_for_nodes()
+        if not self._agents and self._wanted.wait:
+            self._observer.note(f"Waiting up to {self._wanted.wait:g} s for a node")
+        while not self._agents:
+            if time.monotonic() >= deadline:
+                labelled = " and has the spec's `nodes.labels`" if self._wanted.labels else ""
+                raise UsageError(
+                    f"No node of the cluster declares a CPU{labelled}, so no case can run."
+                )
+            self.events()
+
+    def _take(self, event: Event) -> bool:
+        """Returns whether the scheduler needs to hear of it."""
+        node = event.node
         if isinstance(event, Notice):
-            self._observer.note(f"{event.node}: {event.text}")
-            return False
-        if isinstance(event, Ready | Unusable | Lost):
-            self.starting.discard(event.node)
-        if isinstance(event, Unusable | Lost):
-            self.release(event.node)
-        return True
+            self._observer.note(f"{node}: {event.text}")
+        elif isinstance(event, Ready):
+            self.starting.discard(node)
+        elif isinstance(event, Finished):
+            self._starts[node] = self._faults[node] = 0
+        elif isinstance(event, Faulted):
+            self._faults[node] += event.blameless
+            if self._faults[node] > _MOST_BLAMELESS_FAULTS:
+                self._events.put((self._agents[node], Unusable(node, event.reason)))
+        else:
+            self._dismiss(node)
+            if isinstance(event, Unusable) or self._starts[node] >= _MOST_AGENTS_ON_A_NODE:
+                self._unusable.add(node)
+            self._released.clear()
+            self._looked_at = float("-inf")
+        return not isinstance(event, Notice)
+
+    def _dismiss(self, node: str) -> None:
+        self.starting.discard(node)
+        if agent := self._agents.pop(node, None):
+            self._closing.submit(agent.close)
 
     def _look_for_nodes(self) -> None:
         self._looked_at = time.monotonic()
-        for allowance in self._cluster.nodes():
-            if (node := allowance.node) not in self._seen:
-                self._seen.add(node)
-                self.starting.add(node)
-                self._agents[node] = agent = self._cluster.start_agent(self._job, allowance)
-                threading.Thread(target=self._listen, args=(node, agent), daemon=True).start()
+        present = {each.node: each for each in self._cluster.nodes(self._wanted.labels)}
+        for node in self._agents.keys() - present.keys():
+            self._events.put((self._agents[node], Lost(node, "it has left the cluster")))
+        for node in sorted(present.keys() - self._agents.keys() - self._released - self._unusable):
+            self._starts[node] += 1
+            self._agents[node] = agent = self._cluster.start_agent(self._job, present[node])
+            self.starting.add(node)
+            threading.Thread(target=self._listen, args=(node, agent), daemon=True).start()
+        self._cluster.ask_for(self.demand(), self._wanted.labels)
 
     def _listen(self, node: str, agent: AgentHandle) -> None:
         try:
-            while node in self._agents:
+            while self._agents.get(node) is agent:
                 for event in agent.collect():
-                    self._events.put(event)
+                    self._events.put((agent, event))
         except NodeLost as loss:
-            self._events.put(Lost(node, str(loss)))
+            self._events.put((agent, Lost(node, str(loss))))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from orchestrator.case import Case
+from orchestrator.case import Case, canonical_json
 from orchestrator.errors import UsageError
 from orchestrator.node.messages import Arm, Job, Ready
 from orchestrator.run.shipping import collect_files
@@ -25,12 +25,47 @@ def make_job(spec: Spec, spec_path: Path) -> Job:
         target=target,
         folder=str(folder),
         files=collect_files(target, folder, spec.files),
-        arms=[Arm(env=spec.env)],
+        arms=_arms(spec, folder),
         settings=Settings(measure.min_time, measure.warmup, measure.gpu_time, measure.cold_l2),
         timeout=measure.timeout,
         seed=spec.seed,
         wants_gpus="cuda" in spec.devices,
+        gpu_type=spec.nodes.gpu,
+        interleave=len(spec.arms) > 1 and measure.interleave and target.kind != "google_benchmark",
+        packing=measure.packing,
+        memory_limit=int(measure.memory_limit) if measure.memory_limit else None,
+        most_threads=max(spec.threads),
+        most_rounds=measure.max_rounds if spec.arms else measure.rounds,
     )
+
+
+def _arms(spec: Spec, folder: Path) -> list[Arm]:
+    arms = [
+        Arm(name, arm.python and _interpreter(arm.python, folder), spec.env | arm.env, arm.params)
+        for name, arm in spec.arms.items()
+    ]
+    return arms or [Arm(env=spec.env)]
+
+
+def _interpreter(python: str, folder: Path) -> str:
+    # Links are not followed: a virtual environment's python is one, and leads out of it.
+    path = Path(os.path.normpath(folder / os.path.expanduser(python)))  # noqa: PTH111
+    return str(path / "bin/python" if path.is_dir() else path)
+
+
+def identical_arms(job: Job, ready: Ready) -> list[str]:
+    """Warnings for the arms that would measure the same thing as an earlier one."""
+    first: dict[str, str] = {}
+    warnings = []
+    for arm in job.arms:
+        torch_path = ready.probes[arm.name]["torch_path"]
+        twin = first.setdefault(canonical_json([torch_path, arm.env, arm.params]), arm.name)
+        if twin != arm.name:
+            warnings.append(
+                f"Warning: arms {twin} and {arm.name} are identical. They have the same env and "
+                f"params, and both load the torch in {torch_path}."
+            )
+    return warnings
 
 
 def check_params(job: Job, cases: Iterable[Case], ready: Ready) -> None:

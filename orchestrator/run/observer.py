@@ -13,7 +13,7 @@ class Observer(Protocol):
 
     def started(self, run_id: str, tally: Tally) -> None: ...
 
-    def recorded(self, case: Case, rows: Sequence[Row], tally: Tally) -> None: ...
+    def recorded(self, case: Case, rows: Sequence[Row]) -> None: ...
 
-    def tick(self, left: int) -> None:
+    def tick(self, tally: Tally, left: int) -> None:
         """Called at least once a second with the fewest tasks that can be left."""

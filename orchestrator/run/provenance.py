@@ -1,12 +1,14 @@
-"""The record that a new run starts with."""
+"""What a run records about its origin, and whether that still holds when it goes on."""
 
+import hashlib
 import subprocess
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from orchestrator.node.messages import Job
-from orchestrator.run.shipping import digests
+import sweeps.benchmarks
+from orchestrator.errors import UsageError
+from orchestrator.node.messages import Job, Ready
 from orchestrator.spec.loading import Plan
 from orchestrator.store.record import RunRecord, Tally
 from orchestrator.store.runs import new_run_id
@@ -23,12 +25,56 @@ def new_record(plan: Plan, job: Job, cluster: str) -> RunRecord:
         spec=plan.spec.model_dump(mode="json"),
         tags=list(plan.tags),
         revision=_git_revision(plan.path.parent),
-        file_digests=digests(job.files),
+        file_digests=_digests(job),
         sweep_version=version("sweep-orchestrator"),
         cluster=cluster,
         nodes={},
+        software={},
         tally=Tally(unfinished=len(plan.cases)),
     )
+
+
+def add_node_to_record(record: RunRecord, ready: Ready) -> list[str]:
+    """Returns warnings, if the node's software differs from the others'."""
+    record.nodes[ready.node] = ready.offers
+    warnings = []
+    for arm, software in _software(ready).items():
+        known = record.software.setdefault(arm, [software])
+        if software not in known:
+            warnings.append(
+                f"Warning: {ready.node} has {software}, but another node has {known[0]}."
+            )
+            known.append(software)
+    return warnings
+
+
+def require_same_software(record: RunRecord, ready: Ready) -> None:
+    for arm, software in _software(ready).items():
+        if software not in record.software[arm]:
+            raise UsageError(
+                f"Run {record.run_id} began with {record.software[arm][0]}, but {ready.node} now "
+                f"has {software}. Restore that, or submit a new run."
+            )
+
+
+def changed_files(record: RunRecord, job: Job) -> list[str]:
+    return sorted({path for path, _ in record.file_digests.items() ^ _digests(job).items()})
+
+
+def _software(ready: Ready) -> dict[str, str]:
+    return {
+        arm: f"torch {probe['torch_version']} ({probe['torch_revision'][:10]})"
+        + ("" if probe["env"] == "{}" else f" with {probe['env']}")
+        for arm, probe in ready.probes.items()
+    }
+
+
+def _digests(job: Job) -> dict[str, str]:
+    contents = {file.path: file.content for file in job.files}
+    if job.target.location.startswith("sweeps.benchmarks."):
+        for path in Path(sweeps.benchmarks.__file__).parent.glob("*.py"):
+            contents[f"sweeps/benchmarks/{path.name}"] = path.read_bytes()
+    return {path: hashlib.sha256(content).hexdigest() for path, content in contents.items()}
 
 
 def _git_revision(folder: Path) -> str | None:

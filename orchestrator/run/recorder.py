@@ -1,13 +1,14 @@
-"""Writing a run's rows, and keeping count of them."""
+"""Writing a run's rows and its record."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from orchestrator.case import Case
+from orchestrator.errors import SweepError
 from orchestrator.node.messages import Row
-from orchestrator.run.observer import Observer
-from orchestrator.status import FAILURES, worst
+from orchestrator.run.backlog import Backlog
+from orchestrator.status import FAILURES
 from orchestrator.store.dataset import merged
 from orchestrator.store.export import export
 from orchestrator.store.journal import Journal, read_journal
@@ -18,41 +19,46 @@ _SAVE_RECORD_EVERY_S = 2
 
 
 class Recorder:
-    def __init__(
-        self, run: StoredRun, record: RunRecord, case_count: int, observer: Observer
-    ) -> None:
+    def __init__(self, run: StoredRun, record: RunRecord, backlog: Backlog) -> None:
+        self.run = run
         self.record = record
-        self._run = run
+        self._backlog = backlog
         self._journal = Journal(run.journal_path)
-        self._observer = observer
-        self._case_count = case_count
         self._pending: list[list[Row]] = []
         self._saved_at = time.monotonic()
-        self._stopped: dict[str, str] = {}  # the status of each case that was skipped or failed
-        self._failed = 0
         self._trials = 0
+
+    def surviving(self, *, drop_failures: bool) -> Iterator[list[Row]]:
+        """The journal's entries that a resumed run keeps."""
+        next_round: dict[tuple[str, str | None], int] = {}
+        self._trials = intact = 0
+        for rows in read_journal(self.run.journal_path):
+            intact += len(rows)
+            key = (rows[0]["case_id"], rows[0].get("hardware"))
+            # After a damaged line the case's later rounds would be run, and stored, a second time.
+            if rows[0]["round"] != next_round.get(key, 0):
+                continue
+            next_round[key] = rows[0]["round"] + 1
+            if not (drop_failures and any(row["status"] in FAILURES for row in rows)):
+                self._trials += len(rows)
+                yield rows
+        if (
+            self.record.finished_at
+            and intact < self.record.tally.trials
+            and self.run.dataset_path.exists()
+        ):
+            raise SweepError(
+                f"{self.run.journal_path} has lost rows, so resuming would lose them from "
+                f"{self.run.dataset_path} too. Move that file away to resume all the same."
+            )
 
     def reopen(self, *, drop_failures: bool) -> None:
         """Readies the journal for new rows. Until `merge`, readers take the rows from there."""
-        self.record.finished_at = None
-        self._run.write_record(self.record)
-        self._run.dataset_path.unlink(missing_ok=True)
-        next_round: dict[str, int] = {}
-
-        def wanted(rows: list[Row]) -> bool:
-            case_id, round_ = rows[0]["case_id"], rows[0]["round"]
-            # After a damaged line the case's later rounds would be run, and stored, a second time.
-            if round_ != next_round.get(case_id, 0):
-                return False
-            next_round[case_id] = round_ + 1
-            return not (drop_failures and _status(rows) in FAILURES)
-
-        self._journal.keep_only(wanted)
-
-    def replay(self) -> Iterator[list[Row]]:
-        for rows in read_journal(self._run.journal_path):
-            self._count(rows)
-            yield rows
+        self.run.remove_leftovers()
+        self._journal.replace(self.surviving(drop_failures=drop_failures))
+        self.record.finished_at = self.record.stop_reason = None
+        self.save()
+        self.run.dataset_path.unlink(missing_ok=True)
 
     def label(self, case: Case, rows: Iterable[Row], **where: object) -> list[Row]:
         """Adds the columns that the agent does not know."""
@@ -70,19 +76,13 @@ class Recorder:
         }
         return [{**common, **where, **row} for row in rows]
 
-    def add(self, case: Case, rows: list[Row], unfinished: int) -> None:
+    def add(self, rows: list[Row]) -> None:
         self._pending.append(rows)
-        self._count(rows)
-        self.update_tally(unfinished)
-        self._observer.recorded(case, rows, self.record.tally)
+        self._trials += len(rows)
 
-    def update_tally(self, unfinished: int) -> None:
-        self.record.tally = Tally(
-            ok=self._case_count - unfinished - len(self._stopped),
-            skipped=len(self._stopped) - self._failed,
-            failed=self._failed,
-            unfinished=unfinished,
-            trials=self._trials,
+    def tally(self) -> Tally:
+        return Tally(
+            **self._backlog.outcomes, unfinished=self._backlog.unfinished, trials=self._trials
         )
 
     def flush(self) -> None:
@@ -92,20 +92,11 @@ class Recorder:
             self.save()
 
     def save(self) -> None:
-        self._run.write_record(self.record)
+        self.record.tally = self.tally()
+        self.run.write_record(self.record)
         self._saved_at = time.monotonic()
 
     def merge(self) -> None:
-        export(merged([self._run]), self._run.dataset_path)
+        export(merged([self.run]), self.run.dataset_path)
         self.record.finished_at = datetime.now(UTC)
         self.save()
-
-    def _count(self, rows: Sequence[Row]) -> None:
-        self._trials += len(rows)
-        if (status := _status(rows)) != "ok":
-            self._stopped[rows[0]["case_id"]] = status
-            self._failed += status in FAILURES
-
-
-def _status(rows: Sequence[Row]) -> str:
-    return worst([row["status"] for row in rows])

@@ -15,7 +15,8 @@ from orchestrator.formatting import plural
 from orchestrator.node.environment import trial_environment
 from orchestrator.node.leases import LeasePool
 from orchestrator.node.messages import Arm, Job, Row
-from orchestrator.node.tasks import finish_row, make_request
+from orchestrator.node.rows import finish_row
+from orchestrator.node.tasks import make_request
 from orchestrator.node.topology import detect_topology
 from orchestrator.node.trial import describe_exit
 from orchestrator.node.workspace import harness_command, link_harness

@@ -5,7 +5,6 @@ A spec may sit in a home folder or a large checkout, so only what the benchmark 
 
 import ast
 import glob
-import hashlib
 import os
 import warnings
 from collections.abc import Iterator, Sequence
@@ -40,10 +39,6 @@ def collect_files(target: Target, folder: Path, patterns: Sequence[str]) -> list
         for match in matches:
             shipment.add(folder / match)
     return [shipment.files[path] for path in sorted(shipment.files)]
-
-
-def digests(files: Sequence[ShippedFile]) -> dict[str, str]:
-    return {file.path: hashlib.sha256(file.content).hexdigest() for file in files}
 
 
 class _Shipment:
@@ -108,5 +103,7 @@ def _files_under(path: Path) -> Iterator[Path]:
             subfolders[:] = [
                 name for name in subfolders if not name.startswith((".", "__pycache__"))
             ]
+            if {"run.json", "journal"} <= set(names):
+                continue  # a run in a store
             files = (Path(folder, name) for name in names if not name.startswith("."))
             yield from (file for file in files if file.is_file())

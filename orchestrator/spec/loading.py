@@ -12,7 +12,7 @@ from orchestrator.spec.document import Document, read_file
 from orchestrator.spec.expansion import ExpansionError, expand
 from orchestrator.spec.listed import listed_cases
 from orchestrator.spec.model import Existing, Spec
-from orchestrator.spec.overrides import apply_override
+from orchestrator.spec.overrides import apply_override, replace_arms
 from orchestrator.spec.problems import KeyProblem, SpecError, suggest
 from orchestrator.spec.validation import validate
 
@@ -38,11 +38,15 @@ class Plan:
         return replace(self, cases=_select(cases, self.tags))
 
 
-def load_plan(path: Path, overrides: Sequence[str] = (), tags: Sequence[str] = ()) -> Plan:
+def load_plan(
+    path: Path, overrides: Sequence[str] = (), tags: Sequence[str] = (), arms: Sequence[str] = ()
+) -> Plan:
     document = read_file(path)
     if not isinstance(document.root.value, dict):
         message = "a spec is a mapping that starts like `benchmark: bench.py:my_function`"
         raise SpecError([*document.problems, document.root.problem((), message)])
+    if arms:
+        replace_arms(document, arms)
     for override in overrides:
         apply_override(document, override)
     _check_benchmark(document, path.parent)

@@ -1,8 +1,18 @@
 """A validated spec. The descriptions here are what an editor shows."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, JsonValue, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+    Discriminator,
+    Field,
+    JsonValue,
+    Tag,
+    model_validator,
+)
 
 from orchestrator.spec.conditions import Condition
 from orchestrator.spec.fields import (
@@ -22,8 +32,20 @@ from orchestrator.spec.problems import KeyProblem
 Device = Literal["cpu", "cuda"]
 Params = dict[ParamName, JsonValue]
 Axis = Annotated[list[JsonValue], Field(min_length=1), one_or_more(JsonValue)]
+Rounds = Annotated[int, Field(ge=1, le=10_000), NotBoolean]
+_THREAD_VARIABLES = re.compile(
+    r"(OMP|MKL)_(NUM_THREADS|DYNAMIC)|OMP_(THREAD_LIMIT|PROC_BIND|PLACES)|(GOMP_CPU|KMP)_AFFINITY"
+)
+
+
+def _check_variable(name: str) -> str:
+    if _THREAD_VARIABLES.fullmatch(name):
+        raise ValueError("thread counts and pinning follow `threads`; remove this variable")
+    return name
+
+
 Environment = dict[
-    Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")],
+    Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"), AfterValidator(_check_variable)],
     Annotated[str, Field(pattern=r"^[^\x00]*$")],
 ]
 
@@ -102,9 +124,43 @@ Benchmark = Annotated[
 ]
 
 
+class Arm(Section):
+    """One variant under comparison."""
+
+    python: RelativePath | None = Field(
+        None, description="An interpreter with its own torch, at this path on every node."
+    )
+    env: Environment = Field({}, description="Added to the spec's `env`.")
+    params: Params = Field({}, description="Added to each case's params, or replacing them.")
+
+
+def _check_arms(arms: dict[str, Arm]) -> dict[str, Arm]:
+    if len(arms) == 1:
+        raise ValueError("a comparison needs two arms or more; `baseline: {}` changes nothing")
+    return arms
+
+
+class Nodes(Section):
+    """Which nodes of the cluster to use."""
+
+    labels: dict[Text, Text] = Field({}, description="Only Ray nodes that have all these labels.")
+    gpu: str = Field("", description="Only GPUs whose name holds this text, such as `H100`.")
+    each_hardware: bool = Field(False, description="Run every case on each kind of hardware.")
+    wait: Seconds = Field(0, description="Seconds to wait for a kind of node that is not there.")
+
+
 class Measure(Section):
-    rounds: Annotated[int, Field(ge=1, le=10_000), NotBoolean] = Field(
-        6, description="Independent trials of each case."
+    rounds: Rounds = Field(6, description="Independent trials of each case and arm.")
+    max_rounds: Rounds = Field(36, description="With arms, undecided cases go on to this many.")
+    margin: Annotated[float, Field(ge=0, lt=1), NotBoolean] = Field(
+        0.02, description="A change smaller than this share does not count as one."
+    )
+    interleave: bool = Field(True, description="Alternate the arms, or else run them back to back.")
+    packing: Literal["auto", "always", "never"] = Field(
+        "auto", description="Whether trials share a socket. `auto`: those that fit their own cache."
+    )
+    memory_limit: ByteSize | None = Field(
+        None, description="The resident memory at which a trial is stopped, such as `8 GiB`."
     )
     min_time: Seconds = Field(
         0.1, description="Seconds of timed work in a trial; 0 means a single timed call."
@@ -120,6 +176,15 @@ class Measure(Section):
     def _check(self) -> Self:
         if self.timeout <= self.min_time + self.warmup:
             raise KeyProblem(("timeout",), "must be more than `min_time` plus `warmup`; raise it")
+        if self.memory_limit is not None and self.memory_limit < 2**20:
+            raise KeyProblem(("memory_limit",), "is in bytes unless it has a unit, as in `8 GiB`")
+        if self.rounds <= self.max_rounds:
+            return self
+        if {"rounds", "max_rounds"} <= self.model_fields_set:
+            raise KeyProblem(("max_rounds",), "is less than `rounds`; raise it")
+        # The one that was left at its default gives way.
+        given = self.rounds if "rounds" in self.model_fields_set else self.max_rounds
+        self.rounds = self.max_rounds = given
         return self
 
 
@@ -146,6 +211,11 @@ class Spec(Section):
     files: Annotated[list[RelativePath], one_or_more(Text, least=0)] = Field(
         [], description="Further files, folders or globs that the benchmark needs on each node."
     )
+    arms: Annotated[
+        dict[Text, Annotated[Arm, BeforeValidator(lambda arm: {} if arm is None else arm)]],
+        AfterValidator(_check_arms),
+    ] = Field({}, description="Variants to compare. The first is the baseline.")
+    nodes: Nodes = Nodes()
     measure: Measure = Measure()
 
     @model_validator(mode="after")

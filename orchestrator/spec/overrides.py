@@ -1,6 +1,8 @@
-"""`--set key.path=value`, applied to a document before it is validated."""
+"""`--set key.path=value` and `--arm name=python`, applied to a document before it is validated."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from orchestrator.spec import limits
 from orchestrator.spec.document import Document, Node, parse
@@ -17,6 +19,19 @@ def apply_override(document: Document, override: str) -> None:
     document.problems += value.problems
     document.warnings += value.warnings
     document.root = _with_value(document.root, parts, replace(value.root, line=None))
+
+
+def replace_arms(document: Document, arms: Sequence[str]) -> None:
+    entries: dict[str, Node] = {}
+    for arm in arms:
+        source = f"--arm {arm}"
+        name, _, python = arm.partition("=")
+        if not name or not python or name in entries:
+            message = "give each arm its own name and an interpreter, as in main=.venv/bin/python"
+            raise SpecError([Problem(source, None, (), message)])
+        path = Node(source, None, str(Path(python).expanduser().absolute()))
+        entries[name] = Node(source, None, {"python": path})
+    document.root = _with_value(document.root, ["arms"], Node("--arm", None, entries))
 
 
 def _with_value(node: Node, parts: list[str], value: Node) -> Node:

@@ -25,6 +25,8 @@ def trial_batches(
     if run.read_record().finished_at:
         try:
             dataset = pq.ParquetFile(run.dataset_path, page_checksum_verification=True)
+            if missing := set(columns) - set(dataset.schema_arrow.names):
+                raise pa.ArrowInvalid(f"it has no column {min(missing)}")
             yield from dataset.iter_batches(_BATCH_ROWS, columns=list(columns))
         except (OSError, pa.ArrowInvalid) as error:
             raise SweepError(
@@ -36,6 +38,15 @@ def trial_batches(
     rows = itertools.chain.from_iterable(read_journal(run.journal_path, _logger.warning))
     while batch := list(itertools.islice(rows, _BATCH_ROWS)):
         yield pa.RecordBatch.from_pylist(batch, schema)
+
+
+def is_readable(run: StoredRun) -> bool:
+    try:
+        for _ in trial_batches(run):
+            pass
+    except SweepError:
+        return False
+    return True
 
 
 def read_columns(run: StoredRun, columns: Sequence[str]) -> pa.Table:
@@ -52,7 +63,8 @@ def merged(
     params = ParamColumns(case.params for run in runs for case in run.read_cases())
     # The tally and finishing time are left out, as they are known only after the merge.
     records = [
-        run.read_record().model_dump(mode="json", exclude={"tally", "finished_at"}) for run in runs
+        run.read_record().model_dump(mode="json", exclude={"tally", "finished_at", "stop_reason"})
+        for run in runs
     ]
     metadata = {"sweep": json.dumps({"format_version": FORMAT_VERSION, "runs": records})}
     return pa.RecordBatchReader.from_batches(

@@ -54,7 +54,7 @@ class Journal:
         except OSError as error:
             raise SweepError(f"Cannot write {self._path}: {error.strerror}") from None
 
-    def keep_only(self, wanted: Callable[[list[Row]], bool]) -> None:
-        """Also drops torn and damaged lines, which must not precede a new entry."""
+    def replace(self, entries: Iterable[list[Row]]) -> None:
+        """A resumed run starts with this, since a torn line must not precede a new entry."""
         with atomic_write(self._path) as file:
-            file.writelines(_encode(rows) for rows in read_journal(self._path) if wanted(rows))
+            file.writelines(map(_encode, entries))

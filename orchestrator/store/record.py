@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from orchestrator.node.messages import Offer
 from orchestrator.store.schema import FORMAT_VERSION
 
 
@@ -25,6 +26,7 @@ class RunRecord(BaseModel):
     benchmark: str
     created_at: datetime
     finished_at: datetime | None = None  # Set last, once the dataset is whole.
+    stop_reason: str | None = None
     spec_path: str
     spec: dict[str, Any]  # with overrides applied and defaults filled in
     tags: list[str]
@@ -32,12 +34,22 @@ class RunRecord(BaseModel):
     file_digests: dict[str, str]
     sweep_version: str
     cluster: str
-    nodes: dict[str, list[str]]  # the hardware of each
+    nodes: dict[str, list[Offer]]
+    software: dict[str, list[str]]  # by arm: each build and environment that a node had
     tally: Tally
 
     def overview(self, state: str) -> dict[str, Any]:
         """What `runs --json` and `status --json` print."""
-        shown = {"run_id", "name", "created_at", "finished_at", "revision", "cluster", "nodes"}
+        shown = {
+            "run_id",
+            "name",
+            "created_at",
+            "finished_at",
+            "stop_reason",
+            "revision",
+            "cluster",
+            "nodes",
+        }
         return {
             **self.model_dump(mode="json", include=shown),
             "state": state,

@@ -30,6 +30,7 @@ class StoredRun:
         self.record_path = folder / "run.json"
         self.journal_path = folder / "journal"
         self.dataset_path = folder / "trials.parquet"
+        self.cancel_path = folder / ".cancel"
         self._cases_path = folder / "cases.jsonl"
         self._lock_path = folder / ".lock"
 
@@ -85,13 +86,20 @@ class StoredRun:
         return matches[0]
 
     def state(self) -> str:
-        """`running`, `finished` or `interrupted`."""
+        """`running`, `finished`, `cancelled` or `interrupted`."""
         with contextlib.suppress(FileNotFoundError), self._lock_path.open("rb") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
                 return "running"
-        return "finished" if self.read_record().finished_at else "interrupted"
+        if self.read_record().finished_at:
+            return "finished"
+        return "cancelled" if self.cancel_path.exists() else "interrupted"
+
+    def remove_leftovers(self) -> None:
+        """What an earlier writer's end left behind."""
+        for path in (self.cancel_path, *self.folder.glob(".*.partial")):
+            path.unlink(missing_ok=True)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:

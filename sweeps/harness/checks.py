@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from sweeps.harness.failures import Wrong
-from sweeps.harness.tensors import is_dense, named_tensors
+from sweeps.harness.tensors import has_storage, is_dense, named_tensors
 
 # The relative error allowed, in units of the dtype's epsilon for each doubling of the size.
 _SLACK = 16
@@ -35,11 +35,7 @@ def fingerprints(tensors: Mapping[str, torch.Tensor]) -> dict[str, tuple[int, in
 
 
 def _sum_of_bits(tensor: torch.Tensor) -> int:
-    if (
-        not is_dense(tensor)
-        or tensor.is_meta
-        or type(tensor) not in (torch.Tensor, torch.nn.Parameter)
-    ):
+    if not has_storage(tensor):
         return 0
     storage = tensor.untyped_storage()
     words = torch.empty(0, dtype=torch.int64, device=tensor.device)

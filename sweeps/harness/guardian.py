@@ -23,5 +23,6 @@ def main() -> None:
 
         template.run(int(descriptor), preload)
     os.close(int(descriptor))
-    os.waitpid(template_pid, 0)
+    _, status = os.waitpid(template_pid, 0)
     processes.kill_children()
+    os._exit(128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))

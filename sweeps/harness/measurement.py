@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import random
 import sys
@@ -11,14 +12,17 @@ from typing import Any
 import torch
 
 from sweeps.harness import checks, gpu, pinning
+from sweeps.harness.disturbance import Disturbance
 from sweeps.harness.failures import Failure, Wrong
 from sweeps.harness.gpu_state import describe_gpu
 from sweeps.harness.loading import build_workload, load_benchmark
-from sweeps.harness.memory import call_counting_memory, peak_resident_bytes
+from sweeps.harness.memory import call_counting_memory, peak_resident_bytes, private_bytes
 from sweeps.harness.protocol import Message, Request
 from sweeps.harness.stopwatch import Stopwatch
-from sweeps.harness.tensors import captured_values, describe_tensors, named_tensors
+from sweeps.harness.tensors import captured_values, describe_tensors, named_tensors, storage_bytes
 from sweeps.harness.timing import take_samples
+
+_LIBRARY_GROWTH_BYTES = 4 * 2**20  # what torch and its libraries allocate on first use
 
 
 class Measurement:
@@ -27,21 +31,30 @@ class Measurement:
         self._inherited_bytes = peak_resident_bytes()
         gpu.prepare(request)
         pinning.pin(request)
+        _seed(request)  # for tensors that the file makes when it is imported
         benchmark = load_benchmark(request.target)
-        _seed(request)
+        _seed(request)  # for NumPy, and for arms whose imports draw differently
+        self._private_bytes_before = private_bytes()
+        self._output_bytes = 0
+        self._disturbance = Disturbance()
         self._workload = workload = build_workload(benchmark, request)
-        self._inputs = dict(named_tensors(workload.inputs or captured_values(workload.call)))
+        self._declared = dict(named_tensors(workload.inputs))
+        self._inputs = self._declared or dict(named_tensors(captured_values(workload.call)))
         self._stopwatch = Stopwatch(workload, request, self._check_first_result)
         self._samples: list[float] = []
         self._fingerprints = checks.fingerprints(self._inputs)
 
     def describe(self) -> Message:
-        if self._workload.inputs:  # A closure may hold CPU tensors that the call never reads.
-            checks.check_devices(self._inputs.items(), self._request.device, "input")
+        # Only the declared ones, since a closure may hold CPU tensors that the call never reads.
+        checks.check_devices(self._declared.items(), self._request.device, "input")
         counters = {str(name): float(count) for name, count in self._workload.counters.items()}
         if not all(map(math.isfinite, counters.values())):
             raise Failure(f"counters must be finite numbers, but are {counters}")
-        return {"inputs": describe_tensors(self._inputs), "counters": counters or None}
+        return {
+            "inputs": describe_tensors(self._inputs),
+            "counters": counters or None,
+            "footprint_bytes": self._footprint(),
+        }
 
     def warm_up(self) -> Message:
         fields = {}
@@ -49,12 +62,20 @@ class Measurement:
             start = time.perf_counter()
             self._workload.compile()
             fields["compile_s"] = time.perf_counter() - start
-        self._stopwatch.warm_up()
-        return {**fields, "calls_per_block": self._stopwatch.blocks.calls_per_block}
+        return {**fields, **self._stopwatch.warm_up(), "footprint_bytes": self._footprint()}
 
     def measure(self) -> Message:
-        self._samples = take_samples(self._stopwatch.blocks, self._request.settings.min_time)
+        with self._disturbance:
+            self._samples = take_samples(self._stopwatch.blocks, self._request.settings.min_time)
         return {}
+
+    def block(self, calls: int) -> Message:
+        """One turn, when the agent alternates between arms."""
+        blocks = self._stopwatch.blocks
+        self._stopwatch.prepare_turn(calls)
+        with self._disturbance:
+            self._samples.append(blocks.block())
+        return {"block_s": self._samples[-1] * blocks.calls_per_block}
 
     def finish(self) -> Message:
         # These come first, so that the checks cannot count toward them.
@@ -62,6 +83,7 @@ class Measurement:
             "peak_memory_bytes": peak_resident_bytes() - self._inherited_bytes,
             **(describe_gpu() if self._request.device == "cuda" else {}),
             **pinning.read_back(self._request),
+            **self._disturbance.fields(),
         }
         flags = ["throttled"] if fields.get("gpu_throttling") else []
         if self._inputs_are_changed():
@@ -71,8 +93,16 @@ class Measurement:
         figures = self._stopwatch.figures(self._samples)
         return {**fields, **figures, "samples_s": self._samples, "flags": flags}
 
+    def _footprint(self) -> int:
+        """The memory that a call works on: the tensors in sight, or the process's growth."""
+        unseen = private_bytes(peak=True) - self._private_bytes_before - _LIBRARY_GROWTH_BYTES
+        return max(storage_bytes(self._inputs.values()) + self._output_bytes, unseen)
+
     def _check_first_result(self, result: Any) -> None:
         outputs = list(named_tensors(result))
+        if inspect.iscoroutine(result) or inspect.isgenerator(result):
+            raise Failure("the call returns a generator or coroutine, so its work is never done")
+        self._output_bytes = storage_bytes(tensor for _, tensor in outputs)
         device = self._request.device
         checks.check_devices(outputs, device, "the result")
         places = {tensor.device.type for tensor in self._inputs.values()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import resource
 import sys
 import warnings
@@ -17,6 +18,21 @@ _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 def peak_resident_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _MAXRSS_UNIT
+
+
+def private_bytes(*, peak: bool = False) -> int:
+    """Resident memory without the pages of libraries' code. It is 0 where that cannot be told."""
+    try:
+        descriptor = os.open("/proc/self/status", os.O_RDONLY)
+    except OSError:
+        return 0
+    status = os.read(descriptor, 8192)
+    os.close(descriptor)
+    resident, of_files = (
+        int(status.partition(key)[2].partition(b"kB")[0] or 0)
+        for key in (b"VmHWM:" if peak else b"VmRSS:", b"RssFile:")
+    )
+    return (resident - of_files) * 1024
 
 
 def call_counting_memory(call: Callable[[], Any], device: str) -> tuple[Any, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 
@@ -26,7 +27,7 @@ def read_back(request: Request) -> Message:
     counts = dict(_THREAD_COUNT.findall(torch.__config__.parallel_info()))
     threads = {f"{library}_threads": int(count) for library, count in counts.items()}
     threads["torch_threads"] = torch.get_num_threads()
-    cpus = sorted(os.sched_getaffinity(0)) if request.cpus else None
+    cpus = _cpus_of_all_threads() if request.cpus else None
     for name, count in threads.items():
         if count != request.threads:
             raise Failure(
@@ -39,3 +40,12 @@ def read_back(request: Request) -> Message:
         message = f"the trial was pinned to CPUs {request.cpus} but ended on {cpus}"
         raise Failure(message, cpus=cpus, **threads)
     return {"cpus": cpus, **threads}
+
+
+def _cpus_of_all_threads() -> list[int]:
+    """OpenMP can bind its workers elsewhere, and the main thread's mask would not show it."""
+    cpus: set[int] = set()
+    for thread in os.listdir("/proc/self/task"):  # noqa: PTH208
+        with contextlib.suppress(ProcessLookupError):
+            cpus |= os.sched_getaffinity(int(thread))
+    return sorted(cpus)

@@ -7,18 +7,39 @@ import ctypes
 import os
 import signal
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+_SA_NOCLDSTOP = 1
+
+
+class _SignalAction(ctypes.Structure):
+    _fields_ = (
+        ("handler", ctypes.c_void_p),
+        ("mask", ctypes.c_char * 128),
+        ("flags", ctypes.c_int),
+        ("restorer", ctypes.c_void_p),
+    )
 
 
 def adopt_orphans() -> None:
     """Makes this process the parent of any descendant that loses its own, even after setsid."""
     if _prctl:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def ignore_stopped_children() -> None:
+    """Keeps SIGCHLD for exits. Arms are stopped and continued a thousand times a second."""
+    if sys.platform == "linux" and sys.maxsize > 2**32:
+        action = _SignalAction()
+        libc = ctypes.CDLL(None)
+        libc.sigaction(int(signal.SIGCHLD), None, ctypes.byref(action))
+        action.flags |= _SA_NOCLDSTOP
+        libc.sigaction(int(signal.SIGCHLD), ctypes.byref(action), None)
 
 
 def die_with(parent: int) -> None:
@@ -51,18 +72,26 @@ def kill_group(leader: int) -> None:
 
 def kill_children(spare: Collection[int] = ()) -> None:
     """Kills and reaps children, and then the orphans that this hands over, until none is left."""
-    while strays := [pid for pid in _children() if pid not in spare]:
+    # /proc/self/task/*/children would be quicker, but some kernels are built without it.
+    while strays := [
+        p.pid for p in process_table() if p.parent == os.getpid() and p.pid not in spare
+    ]:
         for pid in strays:
             os.kill(pid, signal.SIGKILL)
         for pid in strays:
             os.waitpid(pid, 0)
 
 
-def _children() -> list[int]:
-    # /proc/self/task/*/children would be quicker, but some kernels are built without it.
-    children = []
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    session: int
+    resident_pages: int
+
+
+def process_table() -> Iterator[Process]:
+    """Empty where there is no /proc."""
     for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                children.append(int(stat.parent.name))
-    return children
+        with contextlib.suppress(OSError, IndexError):
+            fields = stat.read_bytes().rpartition(b")")[2].split()
+            yield Process(int(stat.parent.name), int(fields[1]), int(fields[3]), int(fields[21]))

@@ -15,7 +15,7 @@ def describe_software() -> Message:
     return {
         "python_path": sys.executable,
         "python_version": platform.python_version(),
-        "torch_path": str(Path(torch.__file__).parent),
+        "torch_path": str(Path(torch.__file__).resolve().parent),
         "torch_version": str(torch.__version__),
         "torch_revision": torch.version.git_version,
         "os": f"{platform.system()} {platform.release()} {platform.machine()}",

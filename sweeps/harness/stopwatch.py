@@ -15,6 +15,7 @@ from sweeps.workload import Workload
 
 # The figure that is not `median_s` gets this share of `min_time`.
 _SHARE_FOR_OTHER_FIGURE = 0.25
+_LONGEST_REFILLING_CALL_S = 0.05  # Beyond this, what was in the caches no longer matters.
 
 
 class Stopwatch:
@@ -38,11 +39,20 @@ class Stopwatch:
         self._wall_s = 0.0
         self.blocks: Blocks = self._wall
 
-    def warm_up(self) -> None:
+    def warm_up(self) -> Message:
         self._wall.warm_up()
         if self._on_gpu and self._settings.gpu_time == "device":
             self._wall_s = self._briefly(self._wall)
             self.blocks = self._device = DeviceTimer(self._call, self._before_each, self._wall_s)
+        return {"calls_per_block": self.blocks.calls_per_block, "call_s": self._wall.call_s}
+
+    def prepare_turn(self, calls: int) -> None:
+        """Before a block that follows another arm's."""
+        self._wall.calls_per_block = calls  # A graph keeps the size that it was captured with.
+        if self._settings.min_time and self._wall.call_s < _LONGEST_REFILLING_CALL_S:
+            if self._before_each:
+                self._before_each()
+            self._call()  # It refills the caches that the other arm has used.
 
     def figures(self, samples: list[float]) -> Message:
         """On a GPU, this also measures the figure that the samples are not."""
@@ -51,6 +61,7 @@ class Stopwatch:
             "first_call_s": self._wall.first_call_s,
             "timer": "wall",
             "wall_s": median,
+            "calls_per_block": self.blocks.calls_per_block,
         }
         if not self._on_gpu:
             return figures

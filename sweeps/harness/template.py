@@ -40,6 +40,7 @@ class Template:
         os.set_blocking(self._wake_write, False)
         signal.set_wakeup_fd(self._wake_write, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        processes.ignore_stopped_children()
         self._poll.register(self._control, select.POLLIN)
         self._poll.register(self._wake_read, select.POLLIN)
         while True:
@@ -125,7 +126,7 @@ def run(descriptor: int, preload: list[str]) -> NoReturn:
     template = Template(control)
     gc.freeze()  # Otherwise a collection in the trial would copy every page of the heap.
     try:
-        control.send(describe_software())
+        control.send({"pid": os.getpid(), "software": describe_software()})
         template.serve()
     finally:
         template.kill_all()

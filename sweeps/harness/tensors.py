@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -21,7 +21,8 @@ _MOST_DESCRIBED = 32
 def named_tensors(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, torch.Tensor]]:
     """The tensors in nested lists and mappings."""
     if isinstance(value, torch.Tensor):
-        yield name, value
+        if not torch.nn.parameter.is_lazy(value):  # It has no shape yet.
+            yield name, value
     elif isinstance(value, Mapping | list | tuple) and depth < _MOST_DEPTH:
         items = value.items() if isinstance(value, Mapping) else enumerate(value)
         for key, item in itertools.islice(items, _MOST_ITEMS):
@@ -58,3 +59,14 @@ def describe_tensors(tensors: Mapping[str, torch.Tensor]) -> list[Message]:
         }
         for name, tensor in itertools.islice(tensors.items(), _MOST_DESCRIBED)
     ]
+
+
+def storage_bytes(tensors: Iterable[torch.Tensor]) -> int:
+    """Views of one storage count once."""
+    storages = (tensor.untyped_storage() for tensor in tensors if has_storage(tensor))
+    return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+
+
+def has_storage(tensor: torch.Tensor) -> bool:
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+    return is_plain and is_dense(tensor) and not tensor.is_meta

@@ -10,16 +10,13 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from sweeps.harness.failures import Failure
-from sweeps.harness.protocol import Settings
+from sweeps.harness.protocol import MOST_BLOCKS, MOST_STRETCH, Settings
 
 # Long enough to hide the clock's cost, short enough that most blocks miss every interruption.
 _BLOCK_S = 1e-3
 _BLOCKS_IN_LONG_TRIALS = 200
 _MOST_CALLS_IN_BLOCK = 1_000_000
-_MOST_BLOCKS = 10_000
 _MOST_CALLS_WITHOUT_TICK = 1_000
-# Untimed set-up may stretch a trial to this many times `min_time`, and no further.
-_MOST_STRETCH = 10
 
 
 class Blocks(Protocol):
@@ -33,10 +30,10 @@ def take_samples(
     blocks: Blocks, min_time: float, clock: Callable[[], float] = time.perf_counter
 ) -> list[float]:
     """Times blocks until they add up to `min_time`."""
-    give_up = clock() + _MOST_STRETCH * min_time
+    give_up = clock() + MOST_STRETCH * min_time
     samples = [blocks.block()]
     timed = samples[0] * blocks.calls_per_block
-    while timed < min_time and len(samples) < _MOST_BLOCKS and clock() < give_up:
+    while timed < min_time and len(samples) < MOST_BLOCKS and clock() < give_up:
         samples.append(blocks.block())
         timed += samples[-1] * blocks.calls_per_block
     return samples
@@ -67,6 +64,7 @@ class Timer:
         self._clock = clock
         self.first_call_s: float | None = None
         self.calls_per_block = 1
+        self.call_s = 0.0  # as calibration found it, with any untimed set-up
 
     def warm_up(self) -> None:
         """Makes untimed calls for at least `warmup`, and finds how many fill a block."""
@@ -91,6 +89,7 @@ class Timer:
             if fitting <= 2 * calls and now - start >= warmup:
                 break
             calls = min(fitting, calls * 10)
+        self.call_s = (now - before) / calls
         if min_time:
             self.calls_per_block = fitting
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import faulthandler
+import importlib
 import os
 import signal
 import sys
@@ -28,6 +29,8 @@ _flush_c_streams = ctypes.CDLL(None).fflush
 
 def prepare_for_forks() -> None:
     """Set-up that every trial would otherwise repeat."""
+    if "numpy" in sys.modules:
+        importlib.import_module("numpy.random")  # It loads lazily, and would escape seeding.
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)  # The agent asks where a trial hangs before killing it.
 
@@ -67,8 +70,8 @@ def attempt(step: Callable[..., Message], arguments: Message) -> Message:
     except BaseException as error:  # sys.exit() in a benchmark is an error like any other.
         _print_traceback(error)
         message = f"{type(error).__name__}: {error}"
-        if isinstance(error, FileNotFoundError):
-            message += " (list the files that a benchmark reads under `files` in the spec)"
+        if isinstance(error, FileNotFoundError | ModuleNotFoundError):
+            message += " (if it is a file of yours, list it under `files` in the spec)"
         return _failed("oom" if _is_out_of_memory(error) else "error", message)
 
 
@@ -108,6 +111,9 @@ class _Steps:
 
     def measure(self) -> Message:
         return self._measurement.measure()
+
+    def block(self, calls: int) -> Message:
+        return self._measurement.block(calls)
 
     def finish(self) -> Message:
         return {**self._measurement.finish(), "used_compiler": "torch._inductor" in sys.modules}

@@ -181,3 +181,21 @@ def test_the_orchestrator_imports_only_what_it_needs(project, arguments, unwante
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & unwanted
+
+
+def test_a_closed_pipe_changes_neither_the_run_nor_its_exit_code(project):
+    project.define(BENCHMARK, cases=[{"grid": {"size": [1]}}])
+    driver = project.start("submit", "spec.yaml")
+    driver.stdout.close()
+    assert driver.wait(120) == 0
+    assert len(project.rows()) == 1
+
+
+def test_doctor_describes_each_node_and_measures_its_noise(new_project):
+    project = new_project()
+    reports = project.json("doctor")
+    assert len(reports) == (2 if "RAY_ADDRESS" in project.env else 1)
+    for report in reports:
+        assert report["cores"] >= report["usable_cores"] >= 1
+        assert report["torch_version"].startswith("2.")
+        assert report["noise"]["within_trials"] > 0

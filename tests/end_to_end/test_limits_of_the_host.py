@@ -1,10 +1,12 @@
 import contextlib
 import os
 import secrets
+import subprocess
 from pathlib import Path
 
 import pytest
 
+import orchestrator
 from tests.support.project import linux_only, two_cores, wait_until
 
 pytestmark = linux_only
@@ -20,7 +22,7 @@ def test_trials_stay_inside_the_drivers_affinity_mask(project):
 
 @pytest.fixture
 def small_memory():
-    """A command prefix that runs in a control group with 1.5 GiB, below this process's own."""
+    """A control group with 1.5 GiB, below this process's own."""
     groups = dict(
         line.split(":")[1:] for line in Path("/proc/self/cgroup").read_text().splitlines()
     )
@@ -34,12 +36,75 @@ def small_memory():
             (group / ("memory.limit_in_bytes" if version_1 else "memory.max")).write_text("1536M")
         except OSError:
             pytest.skip("cannot make a memory control group here")
-        yield ["sh", "-c", f'echo $$ > {group}/cgroup.procs && exec "$@"', "sh"]
+        yield group
         wait_until(lambda: not (group / "cgroup.procs").read_text())
 
 
+def inside(group):
+    return ["sh", "-c", f'echo $$ > {group}/cgroup.procs && exec "$@"', "sh"]
+
+
+EATER = """
+    import time, torch
+
+    def bench(mib):
+        held = [torch.ones(2**18) for _ in range(mib)]
+        time.sleep(1 if mib > 1 else 0)
+        return lambda: len(held)
+"""
+
+
+def test_trials_that_each_fit_in_memory_all_finish_and_one_that_cannot_is_oom(
+    project, small_memory
+):
+    project.define(EATER, cases=[{"grid": {"mib": [1, 700, 701, 4096]}}])
+    project.submit(prefix=inside(small_memory), expect=1)
+    rows = {row["param_mib"]: row for row in project.rows()}
+    assert [rows[mib]["status"] for mib in sorted(rows)] == ["ok", "ok", "ok", "oom"]
+    assert "the node had no more to give" in rows[4096]["message"]
+
+
+@two_cores
+def test_arms_that_do_not_fit_in_memory_together_run_back_to_back(project, small_memory):
+    arms = {"a": {}, "b": {"env": {"B": "1"}}}
+    project.define(EATER, {"max_rounds": 1}, cases=[{"grid": {"mib": [1, 650]}}], arms=arms)
+    project.submit(prefix=inside(small_memory))
+    found = {(row["param_mib"], row["status"], row["pairing"]) for row in project.rows()}
+    assert found == {(1, "ok", "interleaved"), (650, "ok", "sequential")}
+
+
 def test_a_kill_by_the_kernel_for_memory_costs_one_oom_row(project, small_memory):
-    code = "import torch\ndef bench(mib): return lambda: torch.ones(mib * 2**18)"
-    project.define(code, cases=[{"grid": {"mib": [1, 4096]}}])
-    project.submit(prefix=small_memory, expect=1)
-    assert {row["param_mib"]: row["status"] for row in project.rows()} == {1: "ok", 4096: "oom"}
+    code = f"""
+        import os
+
+        def bench():
+            # A group of its own, whose limit the agent knows nothing of.
+            group = {str(small_memory)!r}
+            with open(group + "/cgroup.procs", "w") as members:
+                members.write(str(os.getpid()))
+            return lambda: b"x" * 2**32
+    """
+    project.define(code)
+    project.submit(expect=1)
+    [row] = project.rows()
+    assert (row["status"], "the kernel" in row["message"]) == ("oom", True)
+
+
+def test_a_full_disk_is_a_clear_error_and_loses_no_recorded_row(project):
+    project.store.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=64k", "none", project.store]
+    if subprocess.run(mount, check=False).returncode:
+        pytest.skip("cannot mount a small file system here")
+    try:
+        project.define("def bench(n): return int", cases=[{"grid": {"n": list(range(60))}}])
+        errors = project.submit(expect=4).stderr
+        assert "No space left on device" in errors
+        assert "sweep resume" in errors
+        before = orchestrator.load(store=project.store)
+        assert 0 < len(before) == project.journalled() < 60
+        subprocess.run(["mount", "-o", "remount,size=16m", project.store], check=True)
+        project.sweep("resume", "latest")
+        assert sorted(row["param_n"] for row in project.rows()) == list(range(60))
+        assert orchestrator.load(store=project.store).slice(0, len(before)).equals(before)
+    finally:
+        subprocess.run(["umount", project.store], check=True)

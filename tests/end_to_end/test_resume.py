@@ -1,4 +1,7 @@
 import signal
+import subprocess
+import sys
+import time
 
 from tests.support.project import finish, wait_until
 
@@ -30,7 +33,9 @@ def test_ctrl_c_gives_the_resume_command_and_a_live_run_cannot_be_resumed(projec
     assert project.json("status", "--store", "else where")[0]["state"] == "running"
     refused = project.sweep("resume", "latest", "--store", "else where", expect=2)
     assert "still running" in refused.stderr
-    driver.send_signal(signal.SIGINT)
+    for _ in range(2):
+        driver.send_signal(signal.SIGINT)
+        time.sleep(0.02)
     assert f"sweep resume {record.parent.name} --store 'else where'" in finish(driver, 130).stderr
 
 
@@ -52,7 +57,79 @@ def test_resume_failed_replaces_the_failed_row_unless_the_code_has_changed(proje
     assert "bench.py has changed" in project.sweep("resume", "latest", "--failed", expect=2).stderr
 
     project.write("bench.py", code)
+    project.env["ATEN_CPU_CAPABILITY"] = "default"
+    assert "ATEN_CPU_CAPABILITY" in project.sweep("resume", "latest", "--failed", expect=2).stderr
+
+    del project.env["ATEN_CPU_CAPABILITY"]
     project.sweep("resume", "latest", "--failed")
     rows = project.rows_by("index")
     assert rows[0] == untouched
     assert [(row["round"], row["status"]) for row in rows[1]] == [(0, "ok"), (1, "ok")]
+
+
+def test_a_driver_killed_during_the_merge_leaves_no_dataset_and_resume_only_merges(project):
+    project.define(NOTHING, cases=[{"grid": {"index": [0, 1]}}])
+    die_at_the_merge = """
+        import os, pyarrow.parquet as pq
+        from orchestrator.cli.app import main
+
+        pq.ParquetWriter.close = lambda _: os.kill(os.getpid(), 9)
+        main()
+    """
+    script = project.write("driver.py", die_at_the_merge)
+    done = subprocess.run(
+        [sys.executable, script, "submit", "spec.yaml"], cwd=project.folder, check=False
+    )
+    assert (done.returncode, project.rows()) == (-signal.SIGKILL, [])
+    assert project.json("status")[0]["state"] == "interrupted"
+    project.sweep("resume", "latest", "--address", "127.0.0.1:1")  # It needs no cluster.
+    assert len(project.rows()) == 2
+    assert not list(project.store.glob("*/.*.partial"))
+
+
+def test_cancel_a_time_budget_and_fail_fast_each_stop_a_run_that_can_go_on(project):
+    mode = project.write("mode", "slow")
+    code = f"""
+        import time
+
+        def bench(index):
+            mode = open({str(mode)!r}).read()
+            time.sleep(600 if mode == "slow" else 0)
+            assert mode != "failing"
+            return int
+    """
+    project.define(code, cases=[{"grid": {"index": list(range(8))}}])
+    driver = project.start("submit", "spec.yaml")
+    wait_until(lambda: list(project.store.glob("*/run.json")))
+    assert "is cancelled" in project.sweep("cancel", "latest").stdout
+    assert "Cancelled" in finish(driver, 130).stderr
+
+    assert (
+        "time budget" in project.sweep("resume", "latest", "--time-budget", "1s", expect=4).stderr
+    )
+    mode.write_text("failing")
+    project.sweep("resume", "latest", "--fail-fast", expect=1)
+    assert project.journalled() == 1
+    mode.write_text("mended")
+    project.sweep("resume", "latest", "--failed")
+    assert [row["status"] for row in project.rows()] == ["ok"] * 8
+
+
+def test_a_suspended_driver_does_not_turn_trials_into_timeouts(project):
+    begun = project.folder / "begun"
+    code = f"""
+        import pathlib, time
+
+        def bench():
+            pathlib.Path({str(begun)!r}).touch()
+            time.sleep(0.5)
+            return int
+    """
+    project.define(code, {"timeout": 3})
+    driver = project.start("submit", "spec.yaml")
+    wait_until(begun.exists)
+    driver.send_signal(signal.SIGSTOP)
+    time.sleep(4)
+    driver.send_signal(signal.SIGCONT)
+    finish(driver)
+    assert [row["status"] for row in project.rows()] == ["ok"]

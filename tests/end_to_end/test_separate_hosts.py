@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.hosts import two_hosts
-from tests.support.project import Project
+from tests.support.project import Project, finish, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -30,3 +30,20 @@ def test_a_worker_needs_only_python_ray_and_torch_and_no_shared_files(hosts):
     assert seen == {("head", "True True"), ("worker", "False False")}
     # Each node declares one CPU, whatever the host has.
     assert {row["status"] for row in project.rows() if row["threads"] == 2} == {"skipped"}
+
+
+def test_a_node_that_is_cut_off_loses_its_work_to_the_other(hosts):
+    project = Project(hosts.folder / "cut-off", hosts.address, hosts.env)
+    code = "import time\ndef bench(index): time.sleep(0.2); return int"
+    project.define(code, cases=[{"grid": {"index": list(range(30))}}])
+    driver = project.start("submit", "spec.yaml", prefix=hosts.on("head"))
+    wait_until(
+        lambda: any(
+            b'"node":"worker/' in path.read_bytes() for path in project.store.glob("*/journal")
+        )
+    )
+    hosts.cut_off_worker()
+    assert "Lost worker/" in finish(driver).stdout
+    assert sorted((row["param_index"], row["status"]) for row in project.rows()) == [
+        (n, "ok") for n in range(30)
+    ]

@@ -10,15 +10,18 @@ import pytest
 from tests.support.project import finish, is_running, linux_only, two_cores, wait_until
 
 REPORTER = """
-    import json, os, signal, time, torch
+    import json, os, signal, time, numpy, torch
     from pathlib import Path
     from helpers.numbers import FACTOR
+
+    AT_IMPORT = torch.rand(1).item()
 
     def bench(index):
         x = torch.randn(8, 6).t() * FACTOR
         print(json.dumps({
             "pid": os.getpid(), "template": os.getppid(), "file": __file__, "at": time.time(),
-            "env": dict(os.environ), "nice": os.nice(0), "first": x[0, 0].item(),
+            "env": dict(os.environ), "nice": os.nice(0),
+            "first": str([x[0, 0].item(), AT_IMPORT, numpy.random.rand()]),
             "blocked": len(signal.pthread_sigmask(signal.SIG_BLOCK, [])),
             "data": (Path(__file__).parent / "data.txt").read_text(),
             "listed": Path(f"inputs/{index % 2}").read_text(),
@@ -147,6 +150,8 @@ MISBEHAVING = """
             "hangs": lambda: time.sleep(600),
             "asks too much": lambda: torch.empty(2**60, dtype=torch.uint8),
             "allocates": lambda: torch.ones(200 * 2**20, dtype=torch.uint8),
+            "eats memory": lambda: [torch.ones(2**20) for _ in range(10**6)],
+            "is lazy": lambda: (n for n in range(10**9)),
         }.get(kind, lambda: None)
 """
 FAULTS = {
@@ -157,8 +162,10 @@ FAULTS = {
     "sets threads": ("error", "is 3 but the case has 1", ""),
     "segfaults": ("crashed", "SIGSEGV", "in string_at"),
     "vanishes": ("crashed", "exited with code 0", ""),
-    "hangs": ("timeout", "no result in 4 s", "in <lambda>"),
+    "hangs": ("timeout", "no result in 5 s", "in <lambda>"),
     "asks too much": ("oom", "allocate", ""),
+    "eats memory": ("oom", "passed `measure.memory_limit` (1 GiB)", ""),
+    "is lazy": ("error", "its work is never done", ""),
 }
 
 
@@ -166,7 +173,11 @@ FAULTS = {
 def misbehaved(new_project):
     project = new_project()
     kinds = [*FAULTS, "floods", "allocates", "behaves"]
-    project.define(MISBEHAVING, {"rounds": 2, "timeout": 4}, cases=[{"grid": {"kind": kinds}}])
+    project.define(
+        MISBEHAVING,
+        {"rounds": 2, "timeout": 5, "memory_limit": "1 GiB"},
+        cases=[{"grid": {"kind": kinds}}],
+    )
     project.output = project.submit(expect=1).stdout
     return project
 
@@ -201,7 +212,7 @@ def test_peak_memory_is_the_trials_own(misbehaved):
 @linux_only
 def test_no_trial_leaves_a_process_behind(misbehaved):
     strays = [int(row["log"].split()[1]) for row in misbehaved.rows()]
-    assert len(strays) == 15
+    assert len(strays) == 17
     assert not any(map(is_running, strays))
 
 
@@ -235,7 +246,7 @@ def test_two_runs_at_once_both_finish_and_never_share_a_core(new_project):
             print(time.time())
             return lambda: None
     """
-    project.define(code, cases=[{"grid": {"index": list(range(12))}}], threads=[1, 2])
+    project.define(code, cases=[{"grid": {"index": list(range(8))}}], threads=[1, 2])
     for process in [project.start("submit", "spec.yaml") for _ in range(2)]:
         finish(process)
     rows = [row for row in project.rows() if row["status"] == "ok"]

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.node.samples import summarise_samples
+from orchestrator.node.rows import summarise_samples
 from sweeps.harness.failures import Failure
 from sweeps.harness.protocol import Settings
 from sweeps.harness.timing import Timer, take_samples

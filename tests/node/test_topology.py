@@ -19,6 +19,13 @@ def machine(project):
         folder = f"sys/devices/system/cpu/cpu{cpu}"
         project.write(f"{folder}/topology/thread_siblings_list", f"{cpu % 4},{cpu % 4 + 4}\n")
         project.write(f"{folder}/node{cpu % 4 // 2}", "")
+        for level, size, shared in [(2, "2048K", f"{cpu % 4},{cpu % 4 + 4}"), (3, "32768K", "0-7")]:
+            for name, text in {
+                "level": str(level),
+                "size": size,
+                "shared_cpu_list": shared,
+            }.items():
+                project.write(f"{folder}/cache/index{level}/{name}", text)
     project.write("proc/cpuinfo", "model name\t: Some  CPU 9000\n")
     return project
 
@@ -26,6 +33,7 @@ def machine(project):
 def test_smt_siblings_are_one_core_with_one_name_under_any_mask(machine):
     whole = read_topology(machine.folder, set(range(8)))
     assert whole.cores == [Core(0, 0, 0), Core(1, 1, 0), Core(2, 2, 1), Core(3, 3, 1)]
+    assert (whole.has_smt, whole.own_cache_bytes) == (True, 2 * 2**20)
     assert whole.model == "Some CPU 9000"
     assert read_topology(machine.folder, {5, 7}).cores == [Core(1, 5, 0), Core(3, 7, 1)]
 

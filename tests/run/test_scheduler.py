@@ -5,19 +5,26 @@ import pytest
 
 from orchestrator.case import Case
 from orchestrator.node.messages import Offer
-from orchestrator.run.scheduler import RoundRule, Scheduler
+from orchestrator.run.backlog import Backlog, RoundRule
+from orchestrator.run.scheduler import Scheduler
 
 
 def cases(count, device="cpu", threads=1):
     return [Case.of("b", f'{{"n":{n}}}', device, threads) for n in range(count)]
 
 
-def scheduler_of(all_cases, rounds=3, recorded=(), **nodes):
+def scheduler_of(all_cases, rounds=3, recorded=(), each_hardware=False, **nodes):
     rule = RoundRule(rounds, lambda _, rows: rows[0]["round"] + 1 < rounds)
-    scheduler = Scheduler(all_cases, rule, 0, recorded)
+    backlog = Backlog(all_cases, rule, 0, each_hardware=each_hardware)
+    scheduler = Scheduler(backlog)
     for name, offers in nodes.items():
         scheduler.add_node(name, offers)
+    backlog.replay(recorded)
     return scheduler
+
+
+def misfits(scheduler):
+    return [(each.case, each.hardware, why) for each, why in scheduler.backlog.skip_misfits()]
 
 
 def rows(task, status="ok"):
@@ -63,8 +70,8 @@ def test_a_node_gets_only_what_it_has_room_for():
 def test_cases_go_only_where_they_fit_and_the_rest_are_named():
     wanted = cases(2, "cuda") + cases(2, threads=8) + cases(1, threads=9)
     scheduler = scheduler_of(wanted, a=[XEON, GPU], b=[EPYC])
-    assert scheduler.drop_misfits() == [
-        (wanted[-1], "needs 9 physical cores, and no node offers more than 8")
+    assert misfits(scheduler) == [
+        (wanted[-1], None, "needs 9 physical cores, and no node offers more than 8")
     ]
     assert {(node, task.case.device) for node, task in drain(scheduler)} == {
         ("a", "cuda"),
@@ -76,7 +83,11 @@ def test_a_failed_case_gets_no_further_rounds():
     scheduler = scheduler_of(cases(1), a=[XEON])
     [(node, task)] = dealt(scheduler)
     scheduler.finish(node, task, rows(task, "error"))
-    assert (scheduler.unfinished, scheduler.tasks_left, dealt(scheduler)) == (0, 0, [])
+    assert (scheduler.backlog.unfinished, scheduler.backlog.tasks_left, dealt(scheduler)) == (
+        0,
+        0,
+        [],
+    )
 
 
 def test_a_lost_nodes_task_moves_and_its_late_result_is_dropped():
@@ -90,12 +101,12 @@ def test_a_lost_nodes_task_moves_and_its_late_result_is_dropped():
 
 def test_retries_are_bounded():
     scheduler = scheduler_of(cases(1), a=[XEON])
-    assert [scheduler.fault(*dealt(scheduler)[0]) for _ in range(3)] == [False, False, True]
-    assert scheduler.unfinished == 0
+    assert [scheduler.fault(*dealt(scheduler)[0]) for _ in range(4)] == [False] * 3 + [True]
+    assert scheduler.backlog.unfinished == 0
 
 
 def test_a_node_is_drained_once_no_unfinished_case_could_use_it():
-    scheduler = scheduler_of(cases(1, threads=8), a=[XEON], b=[EPYC], c=[EPYC])
+    scheduler = scheduler_of(cases(9, threads=8), a=[XEON], b=[EPYC], c=[EPYC])
     dealt(scheduler)
     assert scheduler.drained_nodes() == ["a"]
 
@@ -113,7 +124,7 @@ def test_in_any_order_of_events_each_trial_runs_once_on_one_kind_of_hardware(see
     nodes = {"a": [XEON], "b": [XEON, GPU], "c": [EPYC], "d": [EPYC]}
     scheduler = scheduler_of(cases(30) + cases(9, threads=4) + cases(5, "cuda"), **nodes)
     running, done = [], []
-    while scheduler.unfinished:
+    while scheduler.backlog.unfinished:
         running += dealt(scheduler)
         node, task = running.pop(chance.randrange(len(running)))
         if len(done) == 40:
@@ -122,4 +133,55 @@ def test_in_any_order_of_events_each_trial_runs_once_on_one_kind_of_hardware(see
             done.append(task)
     assert len({(task.case, task.round) for task in done}) == len(done) == 44 * 3
     assert len({(task.case, task.hardware) for task in done}) == 44
-    assert scheduler.tasks_left == 0
+    assert scheduler.backlog.tasks_left == 0
+
+
+def test_an_idle_node_is_drained_when_no_task_queues_anywhere():
+    scheduler = scheduler_of(cases(1), a=[XEON], b=[XEON])
+    dealt(scheduler)
+    assert scheduler.drained_nodes() == ["b"]
+
+
+def test_a_case_that_keeps_killing_nodes_fails_and_its_neighbours_do_not():
+    killer, *others = cases(20)
+    scheduler = scheduler_of([killer, *others], rounds=1)
+    given_up = []
+    while scheduler.backlog.unfinished:
+        scheduler.add_node("a", [XEON])
+        while (tasks := dealt(scheduler)) and killer not in [task.case for _, task in tasks]:
+            for node, task in tasks:
+                scheduler.finish(node, task, rows(task))
+        given_up += scheduler.remove_node("a")
+    assert [task.case for task in given_up] == [killer]
+    assert scheduler.backlog.outcomes == {"ok": 19, "failed": 1}
+
+
+def test_a_fault_that_no_benchmark_could_cause_is_never_held_against_one():
+    scheduler = scheduler_of(cases(1), a=[XEON])
+    assert not any(scheduler.fault(*dealt(scheduler)[0], blameless=True) for _ in range(20))
+
+
+def test_a_case_whose_only_node_was_lost_stays_missing_and_is_not_skipped():
+    scheduler = scheduler_of(cases(5, "cuda"), a=[XEON], b=[XEON, GPU])
+    dealt(scheduler)
+    scheduler.remove_node("b")
+    assert (misfits(scheduler), dealt(scheduler), scheduler.demand()) == ([], [], {("cuda", 1): 5})
+
+
+def test_a_wide_case_is_not_starved_by_narrow_ones():
+    [wide] = cases(1, threads=4)
+    order = [task.case for _, task in drain(scheduler_of([*cases(100), wide], a=[XEON]))]
+    assert [index // 101 for index, case in enumerate(order) if case == wide] == [0, 1, 2]
+
+
+def test_each_kind_of_hardware_gets_every_case_even_if_it_joins_late_or_the_run_resumes():
+    wanted = cases(3) + cases(1, threads=8)
+    first = scheduler_of(wanted, rounds=2, each_hardware=True, a=[EPYC], b=[EPYC])
+    done = drain(first)
+    first.add_node("c", [XEON])
+    assert [entry[:2] for entry in misfits(first)] == [(wanted[-1], "xeon")]
+    done += dealt(first)
+    recorded = [rows(task) for _, task in done]
+    done += drain(scheduler_of(wanted, 2, recorded, each_hardware=True, a=[EPYC], c=[XEON]))
+    assert len({task for _, task in done}) == len(done)
+    assert Counter(task.hardware for _, task in done) == {"epyc": 8, "xeon": 6}

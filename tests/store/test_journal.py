@@ -17,7 +17,7 @@ def test_a_journal_cut_anywhere_keeps_its_whole_entries_and_can_be_continued(pat
         path.write_bytes(content[:length] + b"\0" * (length % 3))
         whole = ENTRIES[: content[:length].count(b"\n")]
         assert list(read_journal(path)) == whole
-    Journal(path).keep_only(lambda _: True)
+    Journal(path).replace(read_journal(path))
     Journal(path).append(ENTRIES[2:])
     assert list(read_journal(path)) == ENTRIES
 

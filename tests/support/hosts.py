@@ -61,7 +61,12 @@ class TwoHosts:
                 "link set lo up",
             ):
                 self._ip(host, command)
-        shared = {"RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
+        shared = {
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
+            "RAY_health_check_period_ms": "500",
+            "RAY_health_check_timeout_ms": "2000",
+        }
         environments = {host: loopback_environment(folders[host]) | shared for host in folders}
         self.env = environments["head"]
         self._start("head", sys.executable, self.env, "--head --include-dashboard=false", "true")

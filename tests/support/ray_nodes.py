@@ -35,6 +35,10 @@ class RayNodes:
     def kill(self, node):
         self._ask({"kill": node})
 
+    def demand(self):
+        """The resources of each pending placement group, as the autoscaler is told of them."""
+        return json.loads(self._ask({"demand": True}))
+
     def close(self):
         self._process.communicate(timeout=60)
 
@@ -58,6 +62,7 @@ def ray_nodes():
 
 
 def _serve():
+    from ray.autoscaler.v2.sdk import get_cluster_status
     from ray.cluster_utils import Cluster
 
     settings = {"enable_worker_prestart": False, "health_check_period_ms": 500}
@@ -70,6 +75,10 @@ def _serve():
             node = cluster.add_node(**request["add"], **_SMALL)
             nodes[node.node_id[:8]] = node
             print("ANSWER", node.node_id[:8], flush=True)
+        elif "demand" in request:
+            waiting = get_cluster_status(cluster.address).resource_demands.placement_group_demand
+            shapes = [each.bundle for group in waiting for each in group.bundles_by_count]
+            print("ANSWER", json.dumps(shapes, separators=(",", ":")), flush=True)
         else:
             cluster.remove_node(nodes.pop(request["kill"]), allow_graceful=False)
             print("ANSWER done", flush=True)

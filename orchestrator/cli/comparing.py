@@ -1,0 +1,106 @@
+"""`sweep compare`, and the comparison that ends a run with arms."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+
+from orchestrator.api import DEFAULT_STORE
+from orchestrator.cli import options
+from orchestrator.cli.output import make_console, plain, print_json_lines
+from orchestrator.errors import ExitCode, UsageError
+
+if TYPE_CHECKING:
+    from orchestrator.analysis.comparison import Comparison
+    from orchestrator.reports.wording import Repro
+    from orchestrator.store.runs import StoredRun
+
+
+def compare(
+    run: options.Run = "latest",
+    new_run: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[RUN]", help="A second run, to compare with the first as baseline."
+        ),
+    ] = None,
+    outputs: Annotated[
+        list[Path] | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Also write a report: .md or .html."),
+    ] = None,
+    margin: Annotated[
+        float | None,
+        typer.Option(min=0, max=0.99, help="A smaller change counts as none. Default: the spec's."),
+    ] = None,
+    across_hardware: Annotated[
+        bool, typer.Option("--across-hardware", help="Compare runs from different hardware.")
+    ] = False,
+    fail_on_regression: options.FailOnRegression = False,
+    store: options.StoreLocation = DEFAULT_STORE,
+    everything: options.Everything = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Give verdicts between the arms of one run, or between two runs.
+
+    Example: `sweep compare latest -o report.html`
+    """
+    from orchestrator.results import compare_stored
+    from orchestrator.store.runs import Store
+
+    for path in outputs or []:
+        if path.suffix.lower() not in (".md", ".html"):
+            raise UsageError(f"The name {path.name} must end in .md or .html")
+    runs = [Store(store).find(reference) for reference in (run, new_run) if reference]
+    console = make_console(stderr=as_json)
+    unfinished = _warn_of_unfinished(console, runs)
+    comparison = compare_stored(runs, margin=margin, across_hardware=across_hardware)
+    print_comparison(console, comparison, store, all_cases=everything)
+    for path in outputs or []:
+        _write_report(comparison, _repro(store), path)
+        console.print(plain(f"Wrote {path}"))
+    if as_json:
+        print_json_lines(comparison.json_lines())
+    if unfinished and fail_on_regression:  # A gate must not pass on cases that it never saw.
+        raise typer.Exit(ExitCode.NOT_FINISHED)
+    raise typer.Exit(exit_code_of(comparison, fail_on_regression=fail_on_regression))
+
+
+def print_comparison(
+    console: Console, comparison: "Comparison", store: str, *, all_cases: bool = False
+) -> None:
+    from orchestrator.reports import terminal
+
+    console.print(terminal.render(comparison, _repro(store), all_cases=all_cases), soft_wrap=False)
+
+
+def exit_code_of(comparison: "Comparison", *, fail_on_regression: bool) -> ExitCode:
+    if fail_on_regression and comparison.has_regression:
+        return ExitCode.REGRESSION
+    return ExitCode.CASE_FAILED if comparison.has_failure else ExitCode.DONE
+
+
+def _warn_of_unfinished(console: Console, runs: "list[StoredRun]") -> bool:
+    states = {run.run_id: state for run in runs if (state := run.state()) != "finished"}
+    for run_id, state in states.items():
+        console.print(
+            f"Run {run_id} is {state}, so these verdicts are provisional.", style="yellow"
+        )
+    return bool(states)
+
+
+def _repro(store: str) -> "Repro":
+    def command(run_id: str, case_id: str, arm: str) -> str:
+        which = [] if arm == "default" else ["--arm", arm]
+        return options.command_line(store, "repro", run_id, case_id, *which)
+
+    return command
+
+
+def _write_report(comparison: "Comparison", repro: "Repro", path: Path) -> None:
+    from orchestrator.reports import html, markdown
+    from orchestrator.store.files import atomic_write
+
+    render = html.render if path.suffix.lower() == ".html" else markdown.render
+    with atomic_write(path) as file:
+        file.write(render(comparison, repro).encode())

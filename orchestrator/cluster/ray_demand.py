@@ -1,0 +1,42 @@
+"""Showing Ray's autoscaler the work that waits for a node.
+
+Each waiting task is a pending placement group. Unlike `request_resources`, which is one global
+value, these add up across runs and vanish with their driver.
+"""
+
+from collections.abc import Mapping
+
+from ray.util.placement_group import (
+    PlacementGroup,
+    placement_group,
+    placement_group_table,
+    remove_placement_group,
+)
+
+from orchestrator.cluster.base import Demand
+
+_MOST_OF_A_SHAPE = 32  # More are asked for as nodes arrive.
+
+
+class RayDemand:
+    def __init__(self) -> None:
+        self._pending: dict[tuple[str, int], list[PlacementGroup]] = {}
+
+    def update(self, demand: Demand, labels: Mapping[str, str]) -> None:
+        for shape in demand.keys() | self._pending.keys():
+            groups = self._pending.setdefault(shape, [])
+            if groups and placement_group_table(groups[0])["state"] != "PENDING":
+                # A node had room. Giving it back lets that node's agent reserve all of it.
+                self._trim(groups, 0)
+                continue
+            wanted = min(demand[shape], _MOST_OF_A_SHAPE)
+            self._trim(groups, wanted)
+            device, threads = shape
+            bundle: dict[str, float] = {"CPU": threads, **({"GPU": 1} if device == "cuda" else {})}
+            while len(groups) < wanted:
+                groups.append(placement_group([bundle], bundle_label_selector=[dict(labels)]))
+
+    @staticmethod
+    def _trim(groups: list[PlacementGroup], count: int) -> None:
+        while len(groups) > count:
+            remove_placement_group(groups.pop())

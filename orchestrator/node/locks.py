@@ -1,0 +1,55 @@
+"""File locks that every run on the host can see.
+
+The kernel drops a lock when its last holder dies, so there is never a stale one to wait out.
+"""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class HostLocks:
+    def __init__(self) -> None:
+        # Not TMPDIR, which differs between users and jobs on one host.
+        self._folder = os.environ.get("SWEEP_LEASE_DIR") or "/tmp/sweep-leases"
+
+    def try_lock(self, name: str) -> int | None:
+        try:
+            return self._lock(name, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return None
+
+    def wait_for(self, name: str, *, exclusive: bool) -> int:
+        return self._lock(name, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+
+    def _lock(self, name: str, operation: int) -> int:
+        path = f"{self._folder}/{name}"
+        try:
+            # In a sticky folder O_CREAT is refused on another user's file, so try without first.
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        except FileNotFoundError:
+            _create_for_everyone(Path(path))
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        try:
+            fcntl.flock(descriptor, operation)
+        except BaseException:
+            os.close(descriptor)
+            raise
+        return descriptor
+
+
+def unlock(locks: Iterable[int]) -> None:
+    for lock in locks:
+        fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough while a template has a copy.
+        os.close(lock)
+
+
+def _create_for_everyone(path: Path) -> None:
+    with contextlib.suppress(FileExistsError):
+        path.parent.mkdir(parents=True)
+        path.parent.chmod(0o1777)
+    with contextlib.suppress(FileExistsError):
+        path.touch(exist_ok=False)
+        path.chmod(0o444)

@@ -1,0 +1,75 @@
+"""A node's cores, caches and memory, as one agent hands them to trials and templates."""
+
+import contextlib
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from orchestrator.case import Case
+from orchestrator.node.housekeeping import Housekeeping
+from orchestrator.node.leases import Gpu, Lease, LeasePool
+from orchestrator.node.memory import MemoryWatch, headroom
+from orchestrator.node.messages import Allowance, Job, Row
+from orchestrator.node.quiet import Sockets
+from orchestrator.node.topology import Topology
+
+
+class Resources:
+    def __init__(
+        self,
+        topology: Topology,
+        job: Job,
+        allowance: Allowance,
+        template_pids: Callable[[], Iterable[int]],
+        on_long_wait: Callable[[], None],
+    ) -> None:
+        self.topology = topology
+        self.capacity = topology.capacity(allowance.cpus)
+        self.sockets = Sockets()
+        self.memory = MemoryWatch(job.memory_limit, self.capacity)
+        self._most_threads = job.most_threads
+        self._pool = LeasePool(topology.cores, self.capacity, on_long_wait)
+        self._housekeeping = Housekeeping(
+            topology, lambda: [os.getpid(), *allowance.daemons, *template_pids()]
+        )
+        self._memory_of_a_core = max(1, headroom() or 2**62) / self.capacity
+        self._cores_for_memory: dict[str, int] = {}
+
+    def acquire(self, case: Case, gpus: Sequence[Gpu]) -> Lease:
+        """Memory is shared out with the cores, so a case that needs much of it leases idle ones."""
+        cores = max(case.threads, self._cores_for_memory.get(case.case_id, 0))
+        lease = self._pool.acquire(cores, gpus)
+        self._housekeeping.avoid(self._pool.leased_cpus())
+        return lease
+
+    def release(self, lease: Lease) -> None:
+        self._pool.release(lease)
+
+    def learn_size(self, case: Case, rows: Sequence[Row]) -> None:
+        peak = sum(row.get("peak_memory_bytes") or 0 for row in rows)
+        if (cores := min(math.ceil(peak / self._memory_of_a_core), self.capacity)) > case.threads:
+            self._cores_for_memory[case.case_id] = max(
+                cores, self._cores_for_memory.get(case.case_id, 0)
+            )
+
+    def give_whole_node(self, case: Case) -> None:
+        self._cores_for_memory[case.case_id] = self.capacity
+
+    @contextlib.contextmanager
+    def berth(self) -> Iterator[set[int] | None]:
+        """A core for importing torch, which disturbs its neighbours as much as a trial does."""
+        lease = self._pool.acquire(1)
+        try:
+            with self.sockets.presence(lease.cores):
+                everywhere = {core.cpu for core in self.topology.cores}
+                spare = everywhere - self._pool.leased_cpus() | {lease.cores[0].cpu}
+                # OpenMP counts CPUs when it loads, and spins less if threads outnumber them.
+                cpus = spare if len(spare) >= self._most_threads else everywhere
+                yield cpus if self.topology.can_pin else None
+        finally:
+            self._pool.release(lease)
+
+    def close(self) -> None:
+        self._pool.close()
+        self.memory.close()
+        self._housekeeping.restore()

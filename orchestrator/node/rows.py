@@ -1,0 +1,49 @@
+"""From what a trial reported to its row: the summary of its samples, and reasons to doubt them."""
+
+import statistics
+from collections.abc import Sequence
+
+from orchestrator.node.messages import Row
+
+_TIMES = ("samples_s", "first_call_s", "calls_per_block")
+_NOT_COLUMNS = ("call_s", "footprint_bytes", "used_compiler")
+_NOISY_SPREAD = 0.10
+_UNSETTLED_DRIFT = 0.10
+_LEAST_FOR_DRIFT = 6
+_DISTURBED_SHARE = 0.05
+_STEAL_TICK_S = 0.01  # One tick may be only the rounding of the kernel's counter.
+
+
+def finish_row(fields: Row) -> Row:
+    """A trial's fields with their summary or, if it failed at any step, without their times."""
+    unwanted = _NOT_COLUMNS + (_TIMES if "status" in fields else ())
+    row = {name: value for name, value in fields.items() if name not in unwanted}
+    if "status" in row:
+        return row
+    summary = summarise_samples(row["samples_s"])
+    flags = [*summary["flags"], *row.get("flags", []), *(["disturbed"] * _is_disturbed(row))]
+    counters = row.get("counters") or {}
+    rates = {name: count / summary["median_s"] for name, count in counters.items()} or None
+    return {"rates": rates, **row, **summary, "flags": flags, "status": "ok"}
+
+
+def _is_disturbed(row: Row) -> bool:
+    lost = (row.get("preempted_s") or 0) + max(0, (row.get("steal_s") or 0) - _STEAL_TICK_S)
+    return bool(lost > _DISTURBED_SHARE * sum(row["samples_s"]) * row["calls_per_block"])
+
+
+def summarise_samples(samples: Sequence[float]) -> Row:
+    """No sample is ever dropped: doubtful ones are flagged."""
+    median = statistics.median(samples)
+    row: Row = {"median_s": median, "min_s": min(samples), "iqr_s": None, "flags": []}
+    if len(samples) > 1:
+        lower, _, upper = statistics.quantiles(samples, n=4, method="inclusive")
+        row["iqr_s"] = upper - lower
+        if upper - lower > _NOISY_SPREAD * median:
+            row["flags"].append("noisy")
+    if len(samples) >= _LEAST_FOR_DRIFT:
+        third = len(samples) // 3
+        drift = statistics.median(samples[:third]) - statistics.median(samples[-third:])
+        if abs(drift) > _UNSETTLED_DRIFT * median:
+            row["flags"].append("unsettled")
+    return row

@@ -1,0 +1,169 @@
+"""The cases that are not finished: the round that each has reached, and the order they wait in."""
+
+import hashlib
+import heapq
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from orchestrator.case import Case
+from orchestrator.node.messages import Offer, Row
+from orchestrator.status import FAILURES, worst
+
+
+class RoundRule(NamedTuple):
+    least: int
+    # Given a case's id and the rows of its latest round, says whether it needs another.
+    needs_another: Callable[[str, Sequence[Row]], bool]
+
+
+class Need(NamedTuple):
+    device: str
+    threads: int
+    hardware: str | None  # None until the case's first round settles it
+
+    def fits(self, offer: Offer) -> bool:
+        return (
+            offer.device == self.device
+            and self.hardware in (None, offer.hardware)
+            and self.threads <= offer.capacity
+        )
+
+
+@dataclass(slots=True, order=True)
+class Progress:
+    """One case on one kind of hardware."""
+
+    place: bytes = b""  # in the queue
+    case: Case = field(compare=False, kw_only=True)
+    hardware: str | None = field(default=None, compare=False)
+    round: int = field(default=0, compare=False)
+    faults: int = field(default=0, compare=False)
+
+    @property
+    def need(self) -> Need:
+        return Need(self.case.device, self.case.threads, self.hardware)
+
+
+class Backlog:
+    def __init__(
+        self, cases: Sequence[Case], rule: RoundRule, seed: int, *, each_hardware: bool = False
+    ) -> None:
+        self._cases = cases
+        self._rule = rule
+        self._seed = seed
+        self._each_hardware = each_hardware
+        self._offers_seen: set[Offer] = set()
+        self.waiting: dict[Need, list[Progress]] = {}
+        self.needs: Counter[Need] = Counter()  # of the unfinished cases, waiting or not
+        self.outcomes: Counter[str] = Counter()
+        self.tasks_left = 0  # at the least
+        for case in cases:
+            self._open(Progress(case=case))
+
+    @property
+    def unfinished(self) -> int:
+        return self.needs.total()
+
+    def meet(self, offers: Iterable[Offer]) -> None:
+        """Takes note of hardware that the cluster has, or has had."""
+        for offer in offers:
+            kinds = {seen.hardware for seen in self._offers_seen if seen.device == offer.device}
+            self._offers_seen.add(offer)
+            if self._each_hardware and offer.hardware not in kinds:
+                self._open_all_on(offer)
+
+    def replay(self, recorded: Iterable[Sequence[Row]]) -> None:
+        """Catches up with the rows of an earlier attempt at the run."""
+
+        def key(case_id: str, hardware: str | None) -> tuple[str, str | None]:
+            return case_id, hardware if self._each_hardware else None
+
+        unfinished = {key(each.case.case_id, each.hardware): each for each in self._take_all(bool)}
+        for rows in recorded:
+            recorded_key = key(rows[0]["case_id"], rows[0].get("hardware"))
+            if recorded_key in unfinished and not self._step(unfinished[recorded_key], rows):
+                del unfinished[recorded_key]
+        for progress in unfinished.values():
+            self._open(progress)
+
+    def take(self, offer: Offer) -> Progress | None:
+        """The next that fits. It stays unfinished until `advance` or `fail` says otherwise."""
+        queues = [(queue[0], need) for need, queue in self.waiting.items() if need.fits(offer)]
+        if not queues:
+            return None
+        _, need = min(queues, key=lambda entry: entry[0])
+        progress = heapq.heappop(self.waiting[need])
+        if not self.waiting[need]:
+            del self.waiting[need]
+        return progress
+
+    def put_back(self, progress: Progress) -> None:
+        case = progress.case
+        # Each round has its own shuffle. Wide cases go first, since mixed widths leave cores idle.
+        shuffle = hashlib.sha256(f"{self._seed} {progress.round} {case.case_id}".encode()).digest()
+        progress.place = (
+            progress.round.to_bytes(2) + (2**62 - case.threads).to_bytes(8) + shuffle[:8]
+        )
+        heapq.heappush(self.waiting.setdefault(progress.need, []), progress)
+
+    def advance(self, progress: Progress, rows: Sequence[Row]) -> None:
+        self._count(progress, -1)
+        if self._step(progress, rows):
+            self._open(progress)
+
+    def fail(self, progress: Progress) -> None:
+        self._count(progress, -1)
+        self.outcomes["failed"] += 1
+
+    def skip_misfits(self) -> list[tuple[Progress, str]]:
+        """Removes the cases that no node has ever fitted, and says why of each."""
+        misfits = self._take_all(lambda need: not any(map(need.fits, self._offers_seen)))
+        self.outcomes["skipped"] += len(misfits)
+        reasons = {need: self._why_not(need) for need in {each.need for each in misfits}}
+        return [(each, reasons[each.need]) for each in misfits]
+
+    def _step(self, progress: Progress, rows: Sequence[Row]) -> bool:
+        """Returns whether the case goes on."""
+        status = worst([row["status"] for row in rows])
+        if status == "ok" and self._rule.needs_another(progress.case.case_id, rows):
+            progress.round += 1
+            progress.hardware = rows[0]["hardware"]
+            progress.faults = 0
+            return True
+        self.outcomes["failed" if status in FAILURES else status] += 1
+        return False
+
+    def _open_all_on(self, offer: Offer) -> None:
+        # Until a device's first kind of hardware appears, its cases wait with none.
+        self._take_all(lambda need: need.device == offer.device and need.hardware is None)
+        for case in self._cases:
+            if case.device == offer.device:
+                self._open(Progress(case=case, hardware=offer.hardware))
+
+    def _open(self, progress: Progress) -> None:
+        self._count(progress, +1)
+        self.put_back(progress)
+
+    def _take_all(self, wanted: Callable[[Need], bool]) -> list[Progress]:
+        taken = [
+            each for need in list(self.waiting) if wanted(need) for each in self.waiting.pop(need)
+        ]
+        for progress in taken:
+            self._count(progress, -1)
+        return taken
+
+    def _count(self, progress: Progress, sign: int) -> None:
+        self.needs[progress.need] += sign
+        self.tasks_left += sign * max(1, self._rule.least - progress.round)
+
+    def _why_not(self, need: Need) -> str:
+        if need.device != "cpu":
+            return "needs a GPU, and no node has one that it can use"
+        capacities = (
+            offer.capacity for offer in self._offers_seen if need._replace(threads=1).fits(offer)
+        )
+        kind = f"of {need.hardware} " if need.hardware else ""
+        most = max(capacities, default=0)
+        return f"needs {need.threads:,} physical cores, and no node {kind}offers more than {most}"

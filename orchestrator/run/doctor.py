@@ -1,0 +1,102 @@
+"""A look at each node of a cluster: what it is, how noisy, and what would make it quieter."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from orchestrator.case import Case
+from orchestrator.cluster.base import Cluster
+from orchestrator.node.messages import Faulted, Finished, Lost, Ready, Row, Task, Unusable
+from orchestrator.run.driver import open_fleet
+from orchestrator.run.job import make_job
+from orchestrator.run.observer import Observer
+from orchestrator.spec.model import Spec
+
+_SPEC = Spec.model_validate(
+    {
+        "benchmark": "sweeps.benchmarks._noise:small_matmul",
+        "devices": ["cpu", "cuda"],  # so that GPUs are looked for
+        "measure": {"min_time": 0.3, "packing": "never"},
+    }
+)
+_TRIALS = 8
+_QUIET_SPREAD = 0.03
+_QUIET_LOSS = 0.01
+
+
+@dataclass
+class Examination:
+    ready: Ready
+    rows: list[Row] = field(default_factory=list)
+    problem: str | None = None
+
+    def report(self) -> dict[str, Any]:
+        topology, software = self.ready.topology, self.ready.probes["default"]
+        report = {
+            "node": self.ready.node,
+            "cpu": topology.model,
+            "cores": len(topology.cores),
+            "usable_cores": self.ready.offers[0].capacity,
+            "sockets": len({core.socket for core in topology.cores}),
+            "numa_nodes": len({core.numa_node for core in topology.cores}),
+            "own_cache_bytes": topology.own_cache_bytes,
+            "smt": topology.has_smt,
+            "governor": topology.governor,
+            "virtual": topology.is_virtual,
+            "gpus": {offer.hardware: offer.capacity for offer in self.ready.offers[1:]},
+            **{name: software[name] for name in ("os", "python_version", "torch_version")},
+            "noise": self._noise(),
+        }
+        return report | {"advice": [*self.ready.notes, *self._advice(report["noise"])]}
+
+    def _noise(self) -> dict[str, float] | None:
+        if self.problem:
+            return None
+        medians = [row["median_s"] for row in self.rows]
+        lower, middle, upper = statistics.quantiles(medians, n=4, method="inclusive")
+        timed = sum(sum(row["samples_s"]) * row["calls_per_block"] for row in self.rows)
+        return {
+            "within_trials": statistics.median(row["iqr_s"] / row["median_s"] for row in self.rows),
+            "between_trials": (upper - lower) / middle,
+            "stolen": sum(row.get("steal_s") or 0 for row in self.rows) / timed,
+            "preempted": sum(row.get("preempted_s") or 0 for row in self.rows) / timed,
+        }
+
+    def _advice(self, noise: dict[str, float] | None) -> Iterator[str]:
+        topology = self.ready.topology
+        if topology.governor not in (None, "performance"):
+            yield "clocks vary with load; as root, run `cpupower frequency-set -g performance`"
+        if topology.has_smt:
+            yield "other programs can use the SMT siblings that trials leave idle; keep them away"
+        if topology.quota is not None and topology.quota <= len(topology.cores):
+            yield "a CPU quota can throttle trials; prefer a cpuset"
+        if noise is None:
+            yield f"noise could not be measured: {self.problem}"
+            return
+        if noise["stolen"] > _QUIET_LOSS:
+            yield "the hypervisor takes time from this guest; prefer a dedicated instance"
+        if noise["preempted"] > _QUIET_LOSS:
+            yield "other processes ran on the trials' cores; stop them, or pin them elsewhere"
+        if max(noise["within_trials"], noise["between_trials"]) > _QUIET_SPREAD:
+            yield "separate runs here cannot show a small change; compare builds as arms of one run"
+
+
+def examine(cluster: Cluster, observer: Observer) -> list[dict[str, Any]]:
+    job = make_job(_SPEC, Path("doctor.yaml"))
+    case = Case.of(_SPEC.benchmark_name, "{}", "cpu", 1)
+    with open_fleet(cluster, job, _SPEC.nodes, observer) as fleet:
+        nodes = {ready.node: Examination(ready) for ready in fleet.start()}
+        for node, examination in nodes.items():
+            fleet.assign(node, [Task(case, examination.ready.offers[0].hardware, 0)] * _TRIALS)
+        while any(len(each.rows) < _TRIALS and not each.problem for each in nodes.values()):
+            for event in (event for event in fleet.events() if event.node in nodes):
+                if isinstance(event, Finished):
+                    nodes[event.node].rows += event.rows
+                    nodes[event.node].problem = nodes[event.node].problem or event.rows[0].get(
+                        "message"
+                    )
+                elif isinstance(event, Faulted | Lost | Unusable):
+                    nodes[event.node].problem = event.reason
+    return [examination.report() for examination in nodes.values()]

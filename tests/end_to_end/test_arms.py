@@ -1,0 +1,141 @@
+import itertools
+import json
+import sys
+
+import pytest
+
+from tests.support.hosts import bare_python
+from tests.support.project import Project, linux_only
+
+BENCHMARK = """
+    import importlib.util, json, os, time, torch
+    import psutil
+
+    def bench(kind, delay=0.001):
+        assert kind != "breaks" or os.environ["ARM"] == "old"
+        me = psutil.Process()
+        others = [p for template in me.parents()[2].children() for p in template.children(True)]
+        print(json.dumps({"input": torch.rand(1).item(), "template": me.ppid()}))
+        seconds = delay if kind == "slows" else 0.001
+
+        def call():
+            time.sleep(seconds)
+            if kind == "watches":
+                print(time.time(), any(p.status() == "stopped" for p in others if p != me))
+
+        return call
+"""
+
+
+@pytest.fixture(scope="module")
+def paired(new_project):
+    project = new_project()
+    project.define(
+        BENCHMARK,
+        {"rounds": 3, "max_rounds": 3, "min_time": 0.05, "margin": 0.3, "packing": "never"},
+        cases=[{"grid": {"kind": ["watches", "slows", "breaks"]}}],
+        arms={
+            "old": {"env": {"ARM": "old"}},
+            "new": {"env": {"ARM": "new"}, "params": {"delay": 0.02}},
+        },
+    )
+    project.output = project.submit("--fail-on-regression", expect=3).stdout
+    return project
+
+
+def pairs(project, kind):
+    rows = project.rows_by("kind")[kind]
+    return list(zip(rows[::2], rows[1::2], strict=True))
+
+
+def printed(row):
+    return json.loads(row["log"].splitlines()[0])
+
+
+def test_arms_get_the_same_inputs_node_and_cores_and_a_template_each_round(paired):
+    for old, new in pairs(paired, "slows"):
+        assert (old["arm"], new["arm"], new["arm_params"]) == ("old", "new", '{"delay":0.02}')
+        shared = ("case_id", "params", "round", "node", "cpus", "pairing")
+        assert [old[name] for name in shared] == [new[name] for name in shared]
+        assert printed(old)["input"] == printed(new)["input"]
+        assert len(old["samples_s"]) == len(new["samples_s"])
+    assert len({printed(row)["template"] for row in paired.rows_by("kind")["slows"]}) == 6
+
+
+@linux_only
+def test_arms_alternate_in_random_order_while_the_waiting_one_is_stopped(paired):
+    for pair in pairs(paired, "watches"):
+        calls = sorted(
+            (*line.split(), row["arm"]) for row in pair for line in row["log"].splitlines()[1:]
+        )
+        turns = [len(list(run)) for _, run in itertools.groupby(calls, lambda call: call[2])]
+        assert len(turns) > 10
+        assert len(set(turns[2:-2])) > 1
+        started_second = max(pair, key=lambda row: row["started_at"])["arm"]
+        assert {stopped for _, stopped, arm in calls if arm == started_second} == {"True"}
+
+
+def test_submit_leads_with_verdicts_and_compare_repeats_them(paired):
+    assert "1 slower" in paired.output
+    lines = {line["params"]["kind"]: line for line in paired.json("compare", "latest", expect=1)}
+    assert (lines["slows"]["verdict"], lines["breaks"]["verdict"]) == ("slower", "failed")
+    assert lines["slows"]["ci_low"] < lines["slows"]["ratio"] < lines["slows"]["ci_high"]
+    assert lines["watches"]["verdict"] in ("same", "inconclusive")
+    assert [(old["status"], new["status"]) for old, new in pairs(paired, "breaks")] == [
+        ("ok", "error")
+    ]
+
+
+def test_reports_are_written_and_their_repro_command_works(paired):
+    paired.sweep(
+        "compare", "latest", "-o", "r.md", "-o", "r.html", "--fail-on-regression", expect=3
+    )
+    assert "<html" in (paired.folder / "r.html").read_text()
+    row = paired.rows_by("kind")["slows"][0]
+    command = ["repro", row["run_id"], row["case_id"], "--arm", "new"]
+    assert f"sweep {' '.join(command)}" in (paired.folder / "r.md").read_text()
+    assert "arm new: " in paired.sweep(*command).stdout
+
+
+def test_an_arm_runs_in_its_own_interpreter_with_nothing_of_ours(project):
+    other = bare_python(project.folder / "other", ["torch"])
+    code = """
+        from importlib.util import find_spec
+
+        def bench():
+            print(bool(find_spec("orchestrator")), bool(find_spec("pyarrow")))
+            return int
+    """
+    project.define(code, {"max_rounds": 1, "interleave": False})
+    output = project.submit("--arm", f"ours={sys.executable}", "--arm", "theirs=other").stdout
+    seen = [
+        (row["python_path"], row["log"].splitlines()[-1], row["pairing"]) for row in project.rows()
+    ]
+    assert seen == [
+        (sys.executable, "True True", "sequential"),
+        (str(other), "False False", "sequential"),
+    ]
+    assert "arms ours and theirs are identical" in output  # Its torch is a link to ours.
+
+
+def test_an_interpreter_that_is_not_there_is_found_before_any_trial(project):
+    project.define("def bench(): return int", arms={"a": None, "b": {"python": "gone/python"}})
+    errors = project.submit(expect=2).stderr
+    assert f"arm b: cannot start {project.folder}/gone/python" in errors
+    assert not project.store.exists()
+
+
+def test_two_runs_are_compared_by_case_and_called_unpaired(tmp_path):
+    project = Project(tmp_path)
+    code = "import os, time\ndef bench(n): return lambda: time.sleep(float(os.environ['DELAY']))"
+    runs = []
+    for delay, cases in [(0.002, [1, 2]), (0.1, [2, 3])]:
+        project.define(
+            code, {"rounds": 3}, cases=[{"grid": {"n": cases}}], env={"DELAY": str(delay)}
+        )
+        runs.append(project.json("submit", "spec.yaml")[-1]["run_id"])
+    output = project.sweep("compare", *runs, "--fail-on-regression", expect=3).stdout
+    assert all(word in output for word in ("unpaired", "drift", "n=1", "n=3"))
+    assert [line["verdict"] for line in project.json("compare", *runs[::-1])] == ["faster"]
+    assert "one arm" in project.sweep("compare", "latest", expect=2).stderr
+    assert "needs arms" in project.submit("--fail-on-regression", expect=2).stderr
