@@ -202,7 +202,10 @@ def download(
     output: Annotated[
         Path,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="Ends in .parquet, .arrow, .csv or .jsonl."
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Ends in .parquet, .arrow, .csv or .jsonl; or .json, for PyTorch's dashboard.",
         ),
     ],
     by_case: Annotated[
@@ -215,6 +218,7 @@ def download(
     Example: `sweep download latest -o fft.parquet`
     """
     from orchestrator.results import find_runs, read_runs
+    from orchestrator.store.dashboard import export_dashboard
     from orchestrator.store.export import export
     from orchestrator.store.runs import Store
 
@@ -227,5 +231,8 @@ def download(
             console.print(
                 f"Run {run.run_id} is {state}, so these are its rows so far.", style="yellow"
             )
-    count = export(read_runs(stored, by_case=by_case), output)
-    make_console().print(plain(f"Wrote {plural(count, 'row')} to {output}"))
+    if output.suffix.lower() == ".json":
+        written = plural(export_dashboard(stored, output), "dashboard record")
+    else:
+        written = plural(export(read_runs(stored, by_case=by_case), output), "row")
+    make_console().print(plain(f"Wrote {written} to {output}"))

@@ -81,6 +81,9 @@ def export(reader: pa.RecordBatchReader, path: Path) -> int:
     """Returns the number of rows. The file appears only once it is whole."""
     write = _WRITERS.get(path.suffix.lower())
     if write is None:
-        raise UsageError(f"The name {path.name} must end in one of: {', '.join(_WRITERS)}")
+        raise UsageError(
+            f"The name {path.name} must end in one of: {', '.join(_WRITERS)}; "
+            "or .json, for PyTorch's dashboard"
+        )
     with atomic_write(path) as file:
         return write(reader, file)
