@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BUILD ?= build
+CXXFLAGS ?= -O2 -Wall -Wextra
 
-.PHONY: install run test lint schema
+.PHONY: install run test lint schema cpp
 
 install: .venv/.installed
 
@@ -19,6 +21,12 @@ lint: install
 
 schema: install
 	$(BIN)/sweep schema > docs/spec.schema.json
+
+cpp: $(BUILD)/parallel_add
+
+$(BUILD)/%: configs/cpp/%.cpp
+	mkdir -p $(@D)
+	$(CXX) -std=c++17 -fopenmp $(CPPFLAGS) $(CXXFLAGS) $< -o $@ $(LDFLAGS) -lbenchmark -pthread
 
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sweep needs Python 3.11 or later; try: make PYTHON=python3.12")'
