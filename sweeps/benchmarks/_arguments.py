@@ -1,0 +1,117 @@
+"""An operator and its arguments, from the way that a spec writes them."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+
+from sweeps import make_tensor
+from sweeps.benchmarks._params import check_counts, check_flags
+
+_LAYOUT_KEYS = ("shape", "steps", "order")
+_TENSOR_KEYS = (*_LAYOUT_KEYS, "dtype", "range", "count", "grad")
+
+
+def find_in_torch(name: Any) -> Any:
+    root, *parts = str(name).split(".")
+    if root != "torch" or not parts:
+        raise ValueError(f"{name!r} is not a full name, such as torch.add or torch.Tensor.sum")
+    found: Any = torch
+    for part in parts:
+        if not hasattr(found, part):
+            close = difflib.get_close_matches(part, dir(found), n=1)
+            fix = f"; did you mean `{root}.{close[0]}`?" if close else ""
+            raise ValueError(f"{root} has no `{part}`{fix}")
+        found, root = getattr(found, part), f"{root}.{part}"
+    return found
+
+
+def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, list):
+        return [map_leaves(change, item) for item in value]
+    if isinstance(value, dict):
+        return {key: map_leaves(change, item) for key, item in value.items()}
+    return change(value)
+
+
+def substitute(value: Any, params: Mapping[str, Any], used: set[str]) -> Any:
+    """Replaces each `$name` or `$name.key.0` by that param's value, and adds the name to `used`."""
+
+    def look_up(text: Any, within: tuple[str, ...]) -> Any:
+        if not (isinstance(text, str) and text.startswith("$")):
+            return text
+        name, *path = text[1:].split(".")
+        if name not in params:
+            raise ValueError(f"`{text}` names no param; there are: {', '.join(params)}")
+        if name in within:
+            raise ValueError(f"`{text}` refers to itself")
+        used.add(name)
+        found = map_leaves(lambda leaf: look_up(leaf, (*within, name)), params[name])
+        for key in path:
+            try:
+                found = found[int(key) if isinstance(found, list) else key]
+            except (LookupError, TypeError, ValueError):
+                raise ValueError(f"`{text}` fails at `{key}`, which is not in {found}") from None
+        return found
+
+    return map_leaves(lambda leaf: look_up(leaf, ()), value)
+
+
+class Builder:
+    """Turns descriptions into tensors, and names such as `torch.float16` into their values."""
+
+    def __init__(self, dtype: str, device: str, *, gradients: bool) -> None:
+        self._dtype = dtype
+        self._device = device
+        self._gradients = gradients
+
+    def build(self, value: Any, place: str) -> Any:
+        if isinstance(value, list):
+            return [self.build(item, f"{place}[{index}]") for index, item in enumerate(value)]
+        try:
+            if isinstance(value, dict):
+                count = value.get("count", 1)
+                check_counts(count=count)
+                tensors = list(self._tensors(value, count))
+                return tensors if "count" in value else tensors[0]
+            if isinstance(value, str) and (value.startswith("torch.") or place.endswith("dtype")):
+                return find_in_torch(f"torch.{value.removeprefix('torch.')}")
+        except (ValueError, TypeError, RuntimeError) as error:
+            if "alloc" in str(error):  # Running out of memory has a status of its own.
+                raise
+            raise ValueError(f"{place}: {error}") from None
+        return value
+
+    def _tensors(self, given: dict[str, Any], count: int) -> Iterator[torch.Tensor]:
+        if "shape" not in given or not given.keys() <= set(_TENSOR_KEYS):
+            others = ", ".join(_TENSOR_KEYS[1:])
+            raise ValueError(f"a tensor has `shape`, and may have {others}; got {given}")
+        layout = {key: given[key] for key in _LAYOUT_KEYS if key in given}
+        if isinstance(given["shape"], dict):  # a whole layout, as the fuzzer draws it
+            layout = {**layout.pop("shape"), **layout}
+        shape = layout.get("shape")
+        if not isinstance(shape, list) or any(type(size) is not int or size < 0 for size in shape):
+            raise ValueError(f"`shape` must be a list of sizes, not {shape!r}")
+        grad = given.get("grad", True)
+        check_flags(grad=grad)
+        dtype = str(given.get("dtype", self._dtype)).removeprefix("torch.")
+        for _ in range(count):
+            tensor = make_tensor(layout, dtype, self._device)
+            if "range" in given:
+                _fill(tensor, given["range"])
+            yield tensor.requires_grad_(self._gradients and grad and is_inexact(tensor.dtype))
+
+
+def is_inexact(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point or dtype.is_complex
+
+
+def _fill(tensor: torch.Tensor, bounds: Any) -> None:
+    kinds = (int, float) if is_inexact(tensor.dtype) else (int,)
+    is_pair = isinstance(bounds, list) and len(bounds) == 2
+    if not is_pair or any(type(bound) not in kinds for bound in bounds) or bounds[0] >= bounds[1]:
+        raise ValueError(f"`range` must be [low, high] in {tensor.dtype}, low first; got {bounds}")
+    (tensor.uniform_ if is_inexact(tensor.dtype) else tensor.random_)(*bounds)
