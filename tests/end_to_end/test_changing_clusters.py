@@ -1,4 +1,4 @@
-"""Nodes and agents that die, freeze, join and leave, on a Ray cluster that these tests may break."""
+"""Nodes and agents that die, freeze, join and leave, on a Ray cluster of their own."""
 
 import shutil
 import signal
@@ -84,7 +84,7 @@ def test_a_frozen_agent_is_replaced_and_its_trial_is_not_blamed(project):
 
 
 def test_gpu_nodes_scaled_to_zero_are_asked_for_and_losing_the_last_exits_4(project, nodes):
-    project.cases([0, 1], devices=["cpu", "cuda"], nodes={"wait": 25})
+    project.cases([0, 1], devices=["cpu", "cuda"], nodes={"wait": 20})
     driver = project.start("submit", "spec.yaml")
     wait_until(lambda: project.journalled() == 2)
     [drained] = project.agents()
@@ -117,8 +117,9 @@ def test_labels_select_nodes_and_a_dead_nodes_work_moves(project, nodes):
     driver = project.start("submit", "spec.yaml", "--set", "nodes.labels={}")
     wait_until(lambda: len(project.agents()) > earlier)
     nodes.kill(doomed)
+    assert doomed in next(line for line in driver.stdout if line.startswith("Lost "))
     project.hold.unlink()
-    assert doomed in finish(driver).stdout.partition("Lost ")[2]
+    finish(driver)
     assert [(row["node"][-8:], row["status"]) for row in project.rows()] == [
         (nodes.first, "ok")
     ] * 4
