@@ -11,7 +11,7 @@ run: install
 	$(BIN)/sweep submit configs/fft.yaml
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -47,6 +47,8 @@ def format_rate(name: str, per_second: float) -> str:
 
 
 def format_params(params: Mapping[str, Any]) -> str:
+    if {"name", "input_config"} <= params.keys():  # An operator_benchmark name says the rest.
+        return format_value(params["name"]) + " backward" * (params.get("pass") == "backward")
     return " ".join(f"{name}={format_value(value)}" for name, value in params.items())
 
 

@@ -61,6 +61,8 @@ def case_features(case: Case, hardware: str | None = None) -> Features:
     labels = {"device": f"device={case.device}"}
     numbers: dict[str, float] = {"threads": case.threads}
     for name, value in case.params.items():
+        if "input_config" in case.params and name in ("name", "input_config"):
+            continue  # operator_benchmark spells the other params out in these.
         if isinstance(value, int | float) and not isinstance(value, bool):
             numbers[name] = value
         elif not is_layout(value):

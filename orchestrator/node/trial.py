@@ -2,18 +2,17 @@
 
 import contextlib
 import os
-import re
 import select
 import signal
 import socket
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from orchestrator.node.log import BoundedLog
 from orchestrator.node.messages import Row
 from orchestrator.node.template import MachineFault, Template
+from sweeps.harness.processes import count_oom_kills, describe_exit
 from sweeps.harness.protocol import Channel, Message
 
 _STEP_NAMES = {"probe": "loading", "set_up": "set-up", "warm_up": "warm-up", "finish": "the checks"}
@@ -33,7 +32,7 @@ class Trial:
         self.busy_s = 0.0
         self.template = template
         self._timeout = timeout
-        self._oom_kills = _count_oom_kills()
+        self._oom_kills = count_oom_kills()
         self.pid: int | None = None
         self._exit_code: int | None = None
         self._exiting = False
@@ -132,7 +131,7 @@ class Trial:
         return {"status": "timeout", "message": message}
 
     def _death(self, code: int, during: str) -> Message:
-        if code == -signal.SIGKILL and _count_oom_kills() > self._oom_kills:
+        if code == -signal.SIGKILL and count_oom_kills() > self._oom_kills:
             self.stopped_for = self.stopped_for or "the kernel ran out of memory"
         if self.stopped_for:
             return {"status": "oom", "message": f"killed {during}: {self.stopped_for}"}
@@ -187,18 +186,3 @@ class Trial:
         self._keeper.close()
         self._channel.close()
         os.close(self._output)
-
-
-def describe_exit(code: int) -> str:
-    if code >= 0:
-        return f"exited with code {code}"
-    name = signal.Signals(-code).name if -code in list(signal.Signals) else f"signal {-code}"
-    return f"killed by {name} ({signal.strsignal(-code)})"
-
-
-def _count_oom_kills() -> int:
-    """A SIGKILL does not say who sent it, but the kernel counts its own."""
-    with contextlib.suppress(OSError):
-        if match := re.search(rb"\noom_kill (\d+)", Path("/proc/vmstat").read_bytes()):
-            return int(match[1])
-    return 0

@@ -18,8 +18,8 @@ from orchestrator.node.messages import Arm, Job, Row
 from orchestrator.node.rows import finish_row
 from orchestrator.node.tasks import make_request
 from orchestrator.node.topology import detect_topology
-from orchestrator.node.trial import describe_exit
 from orchestrator.node.workspace import harness_command, link_harness
+from sweeps.harness.processes import describe_exit
 
 
 def reproduce(

@@ -14,6 +14,7 @@ from sweeps.harness.tensors import has_storage, is_dense, named_tensors
 # The relative error allowed, in units of the dtype's epsilon for each doubling of the size.
 _SLACK = 16
 _SLACK_IN_HALF_PRECISION = 0.5  # Kernels accumulate these in float32, and round once.
+_CHUNK = 2**16  # elements compared at a time, so that the temporaries stay in cache
 
 
 def check_devices(tensors: Iterable[tuple[str, torch.Tensor]], device: str, role: str) -> None:
@@ -88,25 +89,32 @@ def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
 
     The typical size keeps an element that happens to be near zero from deciding the matter.
     """
-    actual, expected = (_on_cpu(tensor) for tensor in (actual, expected))
+    ours, theirs = (torch.split(_on_cpu(each).flatten(), _CHUNK) for each in (actual, expected))
     wide = torch.complex128 if actual.is_complex() or expected.is_complex() else torch.float64
-    if not any(t.is_floating_point() or t.is_complex() for t in (actual, expected)):
-        if torch.equal(actual.long(), expected.long()):
-            return 0.0
-        # Large integers that differ can be equal as floats.
-        return max(relative_error(actual.to(wide), expected), torch.finfo(wide).eps)
-    actual, expected = actual.to(wide), expected.to(wide)
-    finite = expected.isfinite()
-    if not finite.all():
-        if not torch.isclose(actual[~finite], expected[~finite], equal_nan=True).all():
-            return math.inf
-        actual, expected = actual[finite], expected[finite]
-    if not expected.numel():
+    squares = sum(float(_squared(chunk.to(wide)).nan_to_num(0, 0).sum()) for chunk in theirs)
+    typical = math.sqrt(squares / max(expected.numel(), 1)) or 1.0
+    return max(_chunk_error(a, b, wide, typical) for a, b in zip(ours, theirs, strict=True))
+
+
+def _chunk_error(
+    actual: torch.Tensor, expected: torch.Tensor, wide: torch.dtype, typical: float
+) -> float:
+    is_exact = not any(t.is_floating_point() or t.is_complex() for t in (actual, expected))
+    if not actual.numel() or (is_exact and torch.equal(actual.long(), expected.long())):
         return 0.0
-    scale = expected.abs()
-    scale += float(scale.square().mean().sqrt()) or 1.0
-    error = float(((actual - expected).abs() / scale).max())
-    return math.inf if math.isnan(error) else error
+    actual, expected = actual.to(wide), expected.to(wide)
+    errors = _squared(actual - expected).sqrt_() / _squared(expected).sqrt_().add_(typical)
+    if (undefined := errors.isnan()).any():
+        if not torch.isclose(actual[undefined], expected[undefined], equal_nan=True).all():
+            return math.inf
+        errors[undefined] = 0
+    # Large integers that differ can be equal as floats.
+    return max(float(errors.max()), torch.finfo(wide).eps * is_exact)
+
+
+def _squared(values: torch.Tensor) -> torch.Tensor:
+    # abs() of a complex tensor is several times slower.
+    return values.real.square() + values.imag.square() if values.is_complex() else values.square()
 
 
 def _on_cpu(tensor: torch.Tensor) -> torch.Tensor:

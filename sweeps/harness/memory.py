@@ -1,19 +1,22 @@
-"""How much memory a trial uses."""
+"""A process's memory: how much a trial uses, and how cheaply a template's is forked."""
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import os
 import resource
 import sys
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch.autograd import profiler_legacy
 
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
+_MADV_COLLAPSE = 25
 
 
 def peak_resident_bytes() -> int:
@@ -33,6 +36,22 @@ def private_bytes(*, peak: bool = False) -> int:
         for key in (b"VmHWM:" if peak else b"VmRSS:", b"RssFile:")
     )
     return (resident - of_files) * 1024
+
+
+def collapse_into_huge_pages() -> None:
+    """Halves the cost of forking this process, most of which is copying and freeing page tables.
+
+    It applies to memory that is already there, so what a trial allocates is laid out as usual.
+    Kernels before 6.1 refuse, and forks are then merely slower.
+    """
+    if sys.platform != "linux":
+        return
+    madvise = ctypes.CDLL(None).madvise
+    for mapping in Path("/proc/self/maps").read_text(errors="replace").splitlines():
+        addresses, permissions, *rest = mapping.split()
+        if permissions == "rw-p" and rest[3:] in ([], ["[heap]"]):
+            start, end = (int(address, 16) for address in addresses.split("-"))
+            madvise(ctypes.c_size_t(start), ctypes.c_size_t(end - start), _MADV_COLLAPSE)
 
 
 def call_counting_memory(call: Callable[[], Any], device: str) -> tuple[Any, int]:

@@ -1,10 +1,11 @@
-"""Keeping hold of descendants, so that none outlives its trial."""
+"""Keeping hold of descendants, so that none outlives its trial, and telling how one ended."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
 import os
+import re
 import signal
 import sys
 from collections.abc import Collection, Iterator
@@ -95,3 +96,18 @@ def process_table() -> Iterator[Process]:
         with contextlib.suppress(OSError, IndexError):
             fields = stat.read_bytes().rpartition(b")")[2].split()
             yield Process(int(stat.parent.name), int(fields[1]), int(fields[3]), int(fields[21]))
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    name = signal.Signals(-code).name if -code in list(signal.Signals) else f"signal {-code}"
+    return f"killed by {name} ({signal.strsignal(-code)})"
+
+
+def count_oom_kills() -> int:
+    """A SIGKILL does not say who sent it, but the kernel counts its own."""
+    with contextlib.suppress(OSError):
+        if match := re.search(rb"\noom_kill (\d+)", Path("/proc/vmstat").read_bytes()):
+            return int(match[1])
+    return 0

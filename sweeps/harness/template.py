@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from sweeps.harness import processes, trial
+from sweeps.harness.memory import collapse_into_huge_pages
 from sweeps.harness.protocol import Channel
 from sweeps.harness.software import describe_software
 
@@ -125,6 +126,7 @@ def run(descriptor: int, preload: list[str]) -> NoReturn:
     trial.prepare_for_forks()
     template = Template(control)
     gc.freeze()  # Otherwise a collection in the trial would copy every page of the heap.
+    collapse_into_huge_pages()
     try:
         control.send({"pid": os.getpid(), "software": describe_software()})
         template.serve()

@@ -13,7 +13,7 @@ import torch
 
 from orchestrator.node.tasks import finish_row
 from sweeps import Skip
-from sweeps.adapters.google_benchmark import Measurement, list_cases, process
+from sweeps.adapters.google_benchmark import Measurement, list_cases
 from sweeps.adapters.google_benchmark.report import read_report
 from sweeps.harness.failures import Failure
 from sweeps.harness.protocol import Request, Settings, Target
@@ -207,7 +207,7 @@ def test_a_case_that_was_not_timed_fails(measure, name, status, message):
 
 @pytest.mark.parametrize(("kills", "status"), [([4, 4], "crashed"), ([4, 5], "oom")])
 def test_a_kill_is_oom_only_if_the_kernel_counted_one(measure, kills, status):
-    with mock.patch.object(process, "count_oom_kills", side_effect=kills):
+    with mock.patch("sweeps.harness.processes.count_oom_kills", side_effect=kills):
         assert measure("killed")["status"] == status
 
 

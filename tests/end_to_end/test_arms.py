@@ -140,3 +140,23 @@ def test_two_runs_are_compared_by_case_and_called_unpaired(tmp_path):
     assert [line["verdict"] for line in project.json("compare", *runs[::-1])] == ["faster"]
     assert "one arm" in project.sweep("compare", "latest", expect=2).stderr
     assert "needs arms" in project.submit("--fail-on-regression", expect=2).stderr
+
+
+def test_a_slowdown_planted_in_one_region_of_a_fuzzed_sweep_is_named(project):
+    code = """
+        from sweeps import make_tensor
+
+        def bench(x, dim, planted=False):
+            x = make_tensor(x)
+            repeats = 4 if planted and dim == 0 and not x.is_contiguous() else 1
+            return lambda: [x.sum(dim) for _ in range(repeats)]
+    """
+    tensor = {"dimensions": 2, "sizes": [16, 64], "probability_contiguous": 0.5}
+    fuzz = {"samples": 16, "params": {"x": {"tensor": tensor}}}
+    project.define(
+        code,
+        {"rounds": 4, "max_rounds": 4, "min_time": 0.01, "margin": 0.5},
+        cases=[{"fuzz": fuzz, "grid": {"dim": [0, 1]}}],
+        arms={"old": {}, "new": {"params": {"planted": True}}},
+    )
+    assert "slower when discontiguous and dim=0: " in project.submit().stdout

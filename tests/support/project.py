@@ -80,9 +80,9 @@ class Project:
         return sum(path.read_bytes().count(b"\n") for path in self.store.glob("*/journal"))
 
 
-def finish(process, expect=0):
+def finish(process, expect=0, seconds=280):
     try:
-        stdout, stderr = process.communicate(timeout=280)
+        stdout, stderr = process.communicate(timeout=seconds)
     finally:
         process.kill()
     assert process.returncode == expect, f"{stdout}\n{stderr}"

@@ -7,7 +7,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from sweeps.adapters.google_benchmark.process import ask, describe_exit, quote
+from sweeps.adapters.google_benchmark.process import ask, describe_end, quote
 from sweeps.harness.failures import Failure
 from sweeps.harness.protocol import Message, Target
 
@@ -42,7 +42,7 @@ def _list_everything(binary: str) -> list[str]:
         witness = Path(folder, "report.json")
         listing = ask(binary, _LIST, f"--benchmark_out={witness}")
         reached_the_library = witness.exists()
-    ending = describe_exit(listing.returncode) + quote(listing.stderr)
+    ending = describe_end(listing.returncode) + quote(listing.stderr)
     if not reached_the_library:
         raise Failure(
             f"{binary} is not a Google Benchmark binary, or stops before it runs its benchmarks; "

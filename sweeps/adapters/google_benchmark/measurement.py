@@ -17,7 +17,7 @@ from sweeps.adapters.google_benchmark import process
 from sweeps.adapters.google_benchmark.listing import filter_flag
 from sweeps.adapters.google_benchmark.report import Report, rates_among, read_report
 from sweeps.adapters.google_benchmark.watch import Watch
-from sweeps.harness import gpu, pinning
+from sweeps.harness import gpu, pinning, processes
 from sweeps.harness.failures import Failure, Wrong
 from sweeps.harness.protocol import Message, Request
 
@@ -159,7 +159,7 @@ class Measurement:
 
     def _execute(self, flags: list[str], watch: Watch, *, rehearsal: bool) -> str:
         """Returns the JSON that the binary wrote."""
-        oom_kills = process.count_oom_kills()
+        oom_kills = processes.count_oom_kills()
         # A file with no name is not left behind by a trial that is killed.
         with (
             tempfile.TemporaryFile() as file,

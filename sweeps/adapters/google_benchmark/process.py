@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import re
 import select
 import signal
 import subprocess
@@ -13,6 +12,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from sweeps.harness import processes
 from sweeps.harness.failures import Failure
 
 _MOST_KEPT_BYTES = 2**16
@@ -93,29 +93,19 @@ def relay_output(process: subprocess.Popen[bytes]) -> str:
 
 
 def check_exit(code: int, output: str, earlier_oom_kills: int) -> None:
-    if code == -signal.SIGKILL and count_oom_kills() > earlier_oom_kills:
+    if code == -signal.SIGKILL and processes.count_oom_kills() > earlier_oom_kills:
         raise OutOfMemory("the binary was killed by the kernel for lack of memory")
     if code == -signal.SIGABRT and "std::bad_alloc" in output:
         raise OutOfMemory("the binary ended on an uncaught std::bad_alloc")
     if code:
-        raise Crashed(f"the binary {describe_exit(code)}")
+        raise Crashed(f"the binary {describe_end(code)}")
 
 
-def describe_exit(code: int) -> str:
-    if code >= 0:
-        return f"exited with code {code}"
-    names = {each.value: each.name for each in signal.Signals}
-    return f"was killed by {names.get(-code, f'signal {-code}')} ({signal.strsignal(-code)})"
+def describe_end(code: int) -> str:
+    return "was " * (code < 0) + processes.describe_exit(code)
 
 
 def quote(output: str) -> str:
     """The last line of an output, to end a message with."""
     last = output.strip().rpartition("\n")[2]
     return f": {last[-_LONGEST_QUOTE:]}" if last else ""
-
-
-def count_oom_kills() -> int:
-    with contextlib.suppress(OSError):
-        if match := re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE):
-            return int(match[1])
-    return 0
