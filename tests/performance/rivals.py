@@ -13,7 +13,13 @@ class Asv:
         (folder / "benchmarks").mkdir(parents=True)
         (folder / "benchmarks/__init__.py").touch()
         (folder / "benchmarks/suite.py").write_text(code)
-        config = {"version": 1, "project": "suite", "repo": ".", "branches": ["HEAD"]}
+        config = {
+            "version": 1,
+            "project": "suite",
+            "repo": ".",
+            "branches": ["HEAD"],
+            "environment_type": "existing",
+        }
         (folder / "asv.conf.json").write_text(json.dumps(config))
         self._call("git", "init", "-q")
         self._asv("machine", "--yes")
