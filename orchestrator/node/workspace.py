@@ -1,5 +1,8 @@
 """A private copy of the harness and the spec's files, which no edit can change mid-run."""
 
+import contextlib
+import fcntl
+import os
 import shutil
 import sys
 import tempfile
@@ -12,6 +15,7 @@ from orchestrator.node.messages import Arm, Job
 # The harness's folder holds `sweeps` and nothing else, so an arm keeps its own torch.
 _BOOT = "import sys; sys.path[0] = sys.argv.pop(1); from sweeps.harness.{} import main; main()"
 _HARNESS = Path(sweeps.__file__).parent
+_PREFIX = "sweep-workspace-"
 
 
 def harness_command(arm: Arm, harness: Path, module: str) -> list[str]:
@@ -26,7 +30,12 @@ def link_harness(folder: Path) -> Path:
 
 class Workspace:
     def __init__(self, job: Job) -> None:
-        self.root = Path(tempfile.mkdtemp(prefix="sweep-")).resolve()
+        _remove_abandoned()
+        self.root = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+        # It gets its name once it is held, so that nobody finds it free while its owner lives.
+        self._lock = (self.root / "new-lock").open("wb")
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        (self.root / "new-lock").rename(self.root / "lock")
         self.harness = self.root / "harness"
         shutil.copytree(_HARNESS, self.harness / "sweeps")
         self._files = self.root / "files"
@@ -46,7 +55,18 @@ class Workspace:
 
     def remove(self) -> None:
         shutil.rmtree(self.root, ignore_errors=True)
+        self._lock.close()
 
     def _copy_of(self, path: str) -> Path:
         # The whole path is kept, so relative paths between the files still hold.
         return self._files / path.lstrip("/")
+
+
+def _remove_abandoned() -> None:
+    """An agent that is killed cannot remove its workspace, so the host's next one does."""
+    for root in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError):
+            if root.lstat().st_uid == os.getuid():
+                with (root / "lock").open("r+b") as lock:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(root, ignore_errors=True)

@@ -133,3 +133,26 @@ def test_a_suspended_driver_does_not_turn_trials_into_timeouts(project):
     driver.send_signal(signal.SIGCONT)
     finish(driver)
     assert [row["status"] for row in project.rows()] == ["ok"]
+
+
+def test_the_next_agent_removes_a_killed_ones_workspace_and_spares_a_live_ones(project):
+    scratch = project.write("scratch/other", "").parent
+    project.env["TMPDIR"] = str(scratch)
+    project.define("import time\ndef bench(): time.sleep(600)")
+
+    def start():
+        before = set(scratch.glob("*/harness"))
+        driver = project.start("submit", "spec.yaml")
+        [harness] = wait_until(lambda: set(scratch.glob("*/harness")) - before)
+        return driver, harness.parent
+
+    killed, abandoned = start()
+    spared, in_use = start()
+    killed.kill()
+    finish(killed, -signal.SIGKILL)
+    last, _ = start()
+    found = abandoned.exists(), in_use.exists()
+    for driver in (spared, last):
+        driver.kill()
+        finish(driver, -signal.SIGKILL)
+    assert found == (False, True)
