@@ -64,6 +64,7 @@ def resume(
         if record.finished_at and not (failed and record.tally.failed) and is_readable(run):
             observer.note(f"Run {run.run_id} is missing nothing.")
             return
+        run.remove_leftovers()  # Any later, it would take a new `cancel` for an old one.
         spec = Spec.model_validate(record.spec)
         offers = [offer for offers in record.nodes.values() for offer in offers]
         backlog = _backlog(spec, list(run.read_cases()), offers)

@@ -54,7 +54,6 @@ class Recorder:
 
     def reopen(self, *, drop_failures: bool) -> None:
         """Readies the journal for new rows. Until `merge`, readers take the rows from there."""
-        self.run.remove_leftovers()
         self._journal.replace(self.surviving(drop_failures=drop_failures))
         self.record.finished_at = self.record.stop_reason = None
         self.save()

@@ -156,3 +156,27 @@ def test_the_next_agent_removes_a_killed_ones_workspace_and_spares_a_live_ones(p
         driver.kill()
         finish(driver, -signal.SIGKILL)
     assert found == (False, True)
+
+
+def test_a_cancel_that_comes_while_resume_loads_the_benchmark_stops_the_run(project):
+    hold, loading = project.folder / "hold", project.folder / "loading"
+    code = f"""
+        import os, time
+
+        while os.path.exists({str(hold)!r}):
+            open({str(loading)!r}, "w").close()
+            time.sleep(0.02)
+
+        def bench():
+            time.sleep(600)
+    """
+    project.define(code, {"timeout": 20})
+    project.submit("--time-budget", "0.01s", expect=4)
+    hold.touch()
+    driver = project.start("resume", "latest")
+    wait_until(loading.exists)
+    cancel = project.start("cancel", "latest")
+    wait_until(lambda: list(project.store.glob("*/.cancel")))
+    hold.unlink()
+    assert "Cancelled" in finish(driver, 130).stderr
+    assert "is cancelled" in finish(cancel).stdout
