@@ -54,9 +54,9 @@ class Recorder:
 
     def reopen(self, *, drop_failures: bool) -> None:
         """Readies the journal for new rows. Until `merge`, readers take the rows from there."""
-        self._journal.replace(self.surviving(drop_failures=drop_failures))
         self.record.finished_at = self.record.stop_reason = None
-        self.save()
+        self.save()  # First, or a kill would leave a finished run whose journal has lost rows.
+        self._journal.replace(self.surviving(drop_failures=drop_failures))
         self.run.dataset_path.unlink(missing_ok=True)
 
     def label(self, case: Case, rows: Iterable[Row], **where: object) -> list[Row]:
