@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import socket
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -76,6 +77,8 @@ class RayCluster:
 
     @contextlib.contextmanager
     def _session(self, **options: Any) -> Iterator[None]:
+        # Otherwise a thread that calls Ray after the shutdown starts a new one, with its defaults.
+        os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
         import ray
 
         packages = [str(Path(__file__).parents[1]), str(Path(sweeps.__file__).parent)]
