@@ -157,3 +157,5 @@ class Fleet:
                     self._events.put((agent, event))
         except NodeLost as loss:
             self._events.put((agent, Lost(node, str(loss))))
+        except Exception as error:  # With no listener, the run would wait for the node for ever.
+            self._events.put((agent, Lost(node, repr(error), blameless=True)))
