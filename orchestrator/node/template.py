@@ -1,6 +1,7 @@
 """The agent's handle on a template process."""
 
 import contextlib
+import errno
 import os
 import select
 import signal
@@ -21,6 +22,7 @@ _STOP_TIMEOUT_S = 10
 _OUTPUT_TAIL_BYTES = 2000
 # The guardian's own death, or the template's as the guardian passes it on.
 _KILLED = {code for number in (signal.SIGKILL, signal.SIGTERM) for code in (-number, 128 + number)}
+_SHORTAGES = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE}
 
 
 class MachineFault(Exception):
@@ -74,7 +76,10 @@ class Template:
         except OSError as error:
             ours.close()
             self._output.close()
-            raise CannotLoad(f"{arm.prefix}cannot start {command[0]}: {error.strerror}") from None
+            reason = f"{arm.prefix}cannot start {command[0]}: {error.strerror}"
+            if error.errno in _SHORTAGES:
+                raise MachineFault(reason, blameless=True) from None
+            raise CannotLoad(reason) from None
         finally:
             theirs.close()
 
