@@ -62,7 +62,9 @@ class Templates:
             templates.was_used = True
             self._rounds.remove(templates)
             self._rounds.append(templates)
-            idle = [each for each in self._rounds if each.was_used and not each.users]
+            # A round that was prepared may have been run by other nodes alone.
+            passed = [each for each in self._rounds if each.was_used or each.round < round_]
+            idle = [each for each in passed if not each.users]
             for each in idle[:-_IDLE_ROUNDS_KEPT]:
                 self._retire(each)
             return templates
