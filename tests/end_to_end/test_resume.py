@@ -3,7 +3,7 @@ import subprocess
 import sys
 import time
 
-from tests.support.project import finish, wait_until
+from tests.support.project import finish, linux_only, wait_until
 
 NOTHING = "def bench(index): return lambda: None"
 
@@ -180,3 +180,18 @@ def test_a_cancel_that_comes_while_resume_loads_the_benchmark_stops_the_run(proj
     hold.unlink()
     assert "Cancelled" in finish(driver, 130).stderr
     assert "is cancelled" in finish(cancel).stdout
+
+
+@linux_only
+def test_a_daemons_memory_counts_against_the_limit_of_the_trial_that_started_it(project):
+    code = """
+        import subprocess, sys, time
+
+        def bench():
+            eat = "import time; held = b'x' * 600 * 2**20; time.sleep(600)"
+            subprocess.Popen([sys.executable, "-c", eat], start_new_session=True)
+            time.sleep(600)
+    """
+    project.define(code, {"memory_limit": "512 MiB", "timeout": 20})
+    project.submit(expect=1)
+    assert [row["status"] for row in project.rows()] == ["oom"]
