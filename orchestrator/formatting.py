@@ -46,10 +46,16 @@ def format_rate(name: str, per_second: float) -> str:
     return f"{per_second:.3g} {(prefixes[0] + unit).lstrip()}/s"
 
 
+def params_to_show(params: Mapping[str, Any]) -> Mapping[str, Any]:
+    """An operator_benchmark case's name spells out nearly all its other params."""
+    if {"name", "input_config"} <= params.keys():
+        return {name: params[name] for name in ("name", "pass", "twin") if name in params}
+    return params
+
+
 def format_params(params: Mapping[str, Any]) -> str:
-    if {"name", "input_config"} <= params.keys():  # An operator_benchmark name says the rest.
-        return format_value(params["name"]) + " backward" * (params.get("pass") == "backward")
-    return " ".join(f"{name}={format_value(value)}" for name, value in params.items())
+    shown = params_to_show(params)
+    return " ".join(f"{name}={format_value(value)}" for name, value in shown.items())
 
 
 def format_value(value: Any) -> str:

@@ -118,6 +118,11 @@ def compare_runs(
         warnings=warnings,
         added=[trials.case for case_id, trials in after.items() if case_id not in before],
         removed=[trials.case for case_id, trials in before.items() if case_id not in after],
+        newly_skipped=[
+            trials.case
+            for case_id, trials in after.items()
+            if trials.is_skipped and case_id in before and not before[case_id].is_skipped
+        ],
         newly_failing=[
             trials.case
             for case_id, trials in after.items()

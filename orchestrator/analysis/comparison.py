@@ -72,6 +72,7 @@ class Comparison:
     added: Sequence[Case] = ()
     removed: Sequence[Case] = ()
     newly_failing: Sequence[Case] = ()
+    newly_skipped: Sequence[Case] = ()
 
     @property
     def has_regression(self) -> bool:
@@ -80,6 +81,11 @@ class Comparison:
     @property
     def has_failure(self) -> bool:
         return bool(self.newly_failing) or any(arm.counts[Verdict.FAILED] for arm in self.arms)
+
+    @property
+    def could_show_regression(self) -> bool:
+        """Whether any case has an interval. Without one, no verdict means nothing."""
+        return any(r.estimate and r.estimate.interval for arm in self.arms for r in arm.results)
 
     def json_lines(self) -> list[dict[str, Any]]:
         return [_json_line(arm.arm, result) for arm in self.arms for result in arm.results]

@@ -44,6 +44,12 @@ class CaseTrials:
         sides = self.by_hardware.values()
         return {arm for by_arm in sides for arm, series in by_arm.items() if series.failure}
 
+    @property
+    def is_skipped(self) -> bool:
+        return any(
+            series.skip for by_arm in self.by_hardware.values() for series in by_arm.values()
+        )
+
 
 def group_trials(table: pa.Table) -> dict[str, CaseTrials]:
     rows_by_case: dict[str, list[Row]] = {}

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import options
-from orchestrator.cli.output import make_console, plain, print_json_lines
+from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
 from orchestrator.errors import ExitCode, UsageError
 
 if TYPE_CHECKING:
@@ -77,6 +77,9 @@ def print_comparison(
 def exit_code_of(comparison: "Comparison", *, fail_on_regression: bool) -> ExitCode:
     if fail_on_regression and comparison.has_regression:
         return ExitCode.REGRESSION
+    if fail_on_regression and not comparison.could_show_regression:
+        print_error("No case has two rounds in each arm, so --fail-on-regression cannot pass.")
+        return ExitCode.USAGE
     return ExitCode.CASE_FAILED if comparison.has_failure else ExitCode.DONE
 
 

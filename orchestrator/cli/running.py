@@ -167,5 +167,5 @@ def _conclude(
     if as_json:
         print_json_lines([{"run_id": run.run_id, "state": "finished", **tally.model_dump()}])
     if not tally.ok and not tally.failed:
-        raise UsageError("Every case was skipped, so nothing was measured.")
+        raise UsageError("Every case was skipped, so there is no result.")
     raise typer.Exit(code)

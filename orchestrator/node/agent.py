@@ -102,7 +102,7 @@ class Agent:
         job, resources = self._job, self._resources
         templates = self._take_templates(0)
         probes = {
-            each.arm.name: probe(each, self._workspace.target, job, self._allowance)
+            each.arm.name: probe(each, self._workspace.target_of(each.arm), job, self._allowance)
             for each in templates.by_arm()
         }
         self._templates.give_back(templates)

@@ -19,6 +19,7 @@ _RESERVE = 0.10  # Ray starts killing workers when 5% is left.
 _FASTEST_GROWTH = 4 * 2**30  # bytes a second, for one thread that touches new pages
 _SHORTEST_WAIT_S, _LONGEST_WAIT_S = 0.01, 0.25
 _LOOK_FOR_CHILDREN_EVERY_S = 1
+_LEAST_TO_BLAME = 64 * 2**20
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -71,7 +72,7 @@ class MemoryWatch:
             self._children_seen_at = time.monotonic()
             sizes = _with_descendants(trials)
         else:
-            sizes = {trial: _resident(trial) for trial in trials}
+            sizes = {trial: _resident(trial.pid) for trial in trials}
         for trial, size in sizes.items():
             if size > limit and not trial.stopped_for:
                 trial.over_its_limit = True
@@ -82,8 +83,9 @@ class MemoryWatch:
     def _relieve(trials: list[Trial]) -> None:
         sizes = _with_descendants(trials)
         largest = max(sizes, key=sizes.__getitem__)
-        # Where killing every trial would not help, they are not the cause.
-        if sum(sizes.values()) > -(headroom() or 0):
+        grown = {trial: size - _resident(trial.template.pid) for trial, size in sizes.items()}
+        # Where the trials are small, or killing them all would not help, they are not the cause.
+        if grown[largest] > _LEAST_TO_BLAME and sum(grown.values()) > -(headroom() or 0):
             _stop(
                 largest, f"it had {format_bytes(sizes[largest])}, and the node had no more to give"
             )
@@ -94,9 +96,9 @@ def _stop(trial: Trial, reason: str) -> None:
     trial.signal(signal.SIGKILL)
 
 
-def _resident(trial: Trial) -> int:
+def _resident(pid: int | None) -> int:
     with contextlib.suppress(OSError, IndexError):
-        return int(Path(f"/proc/{trial.pid}/statm").read_bytes().split()[1]) * _PAGE_BYTES
+        return int(Path(f"/proc/{pid}/statm").read_bytes().split()[1]) * _PAGE_BYTES
     return 0
 
 

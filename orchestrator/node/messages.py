@@ -17,6 +17,7 @@ class Arm:
     python: str | None = None
     env: dict[str, str] = field(default_factory=dict)
     params: dict[str, Any] = field(default_factory=dict)
+    binary: str | None = None  # on the driver
 
     @property
     def prefix(self) -> str:

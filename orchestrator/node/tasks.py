@@ -69,6 +69,7 @@ class TaskRunner:
                 self._slow_to_check.add(case_id)
             if trial.row.get("used_compiler"):
                 self._on_compiler_used()
+        _require_one_method(trials)
         trials.sort(key=lambda trial: templates.index(trial.template))
         return [self._row(trial) | {"pairing": pairing} for trial in trials]
 
@@ -105,7 +106,12 @@ class TaskRunner:
     def _trial(self, task: Task, template: Template, lease: Lease) -> Iterator[Trial]:
         job, case = self._job, task.case
         request = make_request(
-            job, self._workspace.target, case, template.arm, lease, can_pin=self._topology.can_pin
+            job,
+            self._workspace.target_of(template.arm),
+            case,
+            template.arm,
+            lease,
+            can_pin=self._topology.can_pin,
         )
         request = replace(request, check=case.case_id not in self._slow_to_check)
         with (
@@ -163,6 +169,15 @@ def _each(trials: Sequence[Trial], step: str) -> None:
     for trial in trials:
         with trial.awake(then_pause=len(trials) > 1 and step != "finish"):
             trial.step(step)
+
+
+def _require_one_method(trials: Sequence[Trial]) -> None:
+    """Events include the gaps between kernels and a graph does not, which looks like a change."""
+    methods = {t.row["device_method"] for t in trials if t.row.get("timer") == "device"}
+    if len(methods) > 1:
+        message = f"the arms' methods differ ({', '.join(sorted(methods))}); use wall time"
+        for trial in trials:
+            trial.row = {"status": "error", "message": message} | trial.row
 
 
 def _may_fit_alone(trial: Trial, case: Case) -> bool:

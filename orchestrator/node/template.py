@@ -102,6 +102,8 @@ class Template:
             raise MachineFault("a template was killed, or hung, while it started")
         self._output.seek(max(0, self._output.seek(0, 2) - _OUTPUT_TAIL_BYTES))
         output = self._output.read().decode(errors="replace").strip() or "no output"
+        if output.endswith("No module named 'torch'"):
+            output = "it is not installed there"
         python = self.arm.python or "Python"
         raise CannotLoad(f"{self.arm.prefix}{python} did not start with torch: {output}")
 

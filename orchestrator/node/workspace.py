@@ -11,6 +11,7 @@ from pathlib import Path
 
 import sweeps
 from orchestrator.node.messages import Arm, Job
+from sweeps.harness.protocol import Target
 
 # The harness's folder holds `sweeps` and nothing else, so an arm keeps its own torch.
 _BOOT = "import sys; sys.path[0] = sys.argv.pop(1); from sweeps.harness.{} import main; main()"
@@ -49,6 +50,11 @@ class Workspace:
         self.target = job.target
         if job.target.kind != "module":
             self.target = replace(job.target, location=str(self._copy_of(job.target.location)))
+
+    def target_of(self, arm: Arm) -> Target:
+        if arm.binary:
+            return replace(self.target, location=str(self._copy_of(arm.binary)))
+        return self.target
 
     def with_original_paths(self, text: str) -> str:
         return text.replace(str(self._files), "").replace(f"{self.harness}/", "")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from orchestrator.analysis.comparison import ArmComparison, CaseResult, Comparison
 from orchestrator.analysis.estimate import Estimate, Verdict
 from orchestrator.analysis.features import Case
-from orchestrator.formatting import format_params, plural
+from orchestrator.formatting import format_params, params_to_show, plural
 
 # Run id, case id and arm to a `sweep repro` command.
 Repro = Callable[[str, str, str], str]
@@ -87,6 +87,7 @@ def with_outcome(arm: ArmComparison, outcome: str) -> list[CaseResult]:
 def case_changes(comparison: Comparison) -> Iterable[tuple[str, list[Case]]]:
     for heading, cases in (
         ("Newly failing", comparison.newly_failing),
+        ("Newly skipped", comparison.newly_skipped),
         ("Added", comparison.added),
         ("Removed", comparison.removed),
     ):
@@ -117,4 +118,4 @@ def _format_factor(value: float) -> str:
 
 
 def _settings(case: Case) -> dict[str, object]:
-    return {**case.params, "device": case.device, "threads": case.threads}
+    return {**params_to_show(case.params), "device": case.device, "threads": case.threads}

@@ -1,5 +1,6 @@
 """From a spec to what an agent needs, and back from the agent's first look at the benchmark."""
 
+import glob
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,7 +10,7 @@ from orchestrator.errors import UsageError
 from orchestrator.node.messages import Arm, Job, Ready
 from orchestrator.run.shipping import collect_files
 from orchestrator.spec.benchmark import resolve
-from orchestrator.spec.model import Spec
+from orchestrator.spec.model import Existing, Spec
 from orchestrator.spec.problems import KeyProblem, suggest
 from sweeps.harness.protocol import Settings
 
@@ -18,14 +19,17 @@ def make_job(spec: Spec, spec_path: Path) -> Job:
     folder = Path(os.path.realpath(spec_path.parent))
     try:
         target = resolve(spec.benchmark, folder)
+        arms = _arms(spec, folder)
     except KeyProblem as problem:
         raise UsageError(f"{spec_path}: benchmark: {problem}") from None
     measure = spec.measure
     return Job(
         target=target,
         folder=str(folder),
-        files=collect_files(target, folder, spec.files),
-        arms=_arms(spec, folder),
+        files=collect_files(
+            target, folder, [*spec.files, *(glob.escape(a.binary) for a in arms if a.binary)]
+        ),
+        arms=arms,
         settings=Settings(measure.min_time, measure.warmup, measure.gpu_time, measure.cold_l2),
         timeout=measure.timeout,
         seed=spec.seed,
@@ -41,7 +45,13 @@ def make_job(spec: Spec, spec_path: Path) -> Job:
 
 def _arms(spec: Spec, folder: Path) -> list[Arm]:
     arms = [
-        Arm(name, arm.python and _interpreter(arm.python, folder), spec.env | arm.env, arm.params)
+        Arm(
+            name,
+            arm.python and _interpreter(arm.python, folder),
+            spec.env | arm.env,
+            arm.params,
+            arm.binary and resolve(Existing(google_benchmark=arm.binary), folder).location,
+        )
         for name, arm in spec.arms.items()
     ]
     return arms or [Arm(env=spec.env)]
@@ -59,7 +69,9 @@ def identical_arms(job: Job, ready: Ready) -> list[str]:
     warnings = []
     for arm in job.arms:
         torch_path = ready.probes[arm.name]["torch_path"]
-        twin = first.setdefault(canonical_json([torch_path, arm.env, arm.params]), arm.name)
+        twin = first.setdefault(
+            canonical_json([torch_path, arm.env, arm.params, arm.binary]), arm.name
+        )
         if twin != arm.name:
             warnings.append(
                 f"Warning: arms {twin} and {arm.name} are identical. They have the same env and "

@@ -6,7 +6,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from orchestrator.case import Case
@@ -39,7 +39,8 @@ def reproduce(
         lease = pool.acquire(case.threads)
         stack.callback(pool.release, lease)
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sweep-")))
-        request = make_request(job, job.target, case, arm, lease, can_pin=topology.can_pin)
+        target = replace(job.target, location=arm.binary or job.target.location)
+        request = make_request(job, target, case, arm, lease, can_pin=topology.can_pin)
         request_path, result_path = scratch / "request.json", scratch / "result.json"
         request_path.write_text(json.dumps(asdict(request)))
         command = [*wrapper, *harness_command(arm, link_harness(scratch), "repro")]

@@ -132,11 +132,12 @@ class Arm(Section):
     )
     env: Environment = Field({}, description="Added to the spec's `env`.")
     params: Params = Field({}, description="Added to each case's params, or replacing them.")
+    binary: RelativePath | None = Field(None, description="Another build of the Google Benchmark.")
 
 
 def _check_arms(arms: dict[str, Arm]) -> dict[str, Arm]:
     if len(arms) == 1:
-        raise ValueError("a comparison needs two arms or more; `baseline: {}` changes nothing")
+        raise ValueError("a comparison needs two arms or more; add the baseline before this one")
     return arms
 
 
@@ -223,6 +224,14 @@ class Spec(Section):
         if isinstance(self.benchmark, Existing) and self.cases != [Block()]:
             message = "this benchmark brings its own cases; select among them with `only` or --tag"
             raise KeyProblem(("cases",), message)
+        is_binary = isinstance(self.benchmark, Existing) and self.benchmark.google_benchmark
+        for name, arm in self.arms.items():
+            if is_binary and (arm.python or arm.params):
+                raise KeyProblem(
+                    ("arms", name), "a binary's arms differ by `binary` or `env` alone"
+                )
+            if arm.binary and not is_binary:
+                raise KeyProblem(("arms", name, "binary"), "goes with a `google_benchmark`")
         return self
 
     @property

@@ -1,5 +1,6 @@
 """`--set key.path=value` and `--arm name=python`, applied to a document before it is validated."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +30,8 @@ def replace_arms(document: Document, arms: Sequence[str]) -> None:
         if not name or not python or name in entries:
             message = "give each arm its own name and an interpreter, as in main=.venv/bin/python"
             raise SpecError([Problem(source, None, (), message)])
+        if not Path(python).exists():
+            python = shutil.which(python) or python
         path = Node(source, None, str(Path(python).expanduser().absolute()))
         entries[name] = Node(source, None, {"python": path})
     document.root = _with_value(document.root, ["arms"], Node("--arm", None, entries))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import torch
 
 from sweeps.harness.failures import Wrong
-from sweeps.harness.tensors import has_storage, is_dense, named_tensors
+from sweeps.harness.tensors import has_storage, is_dense
 
 # The relative error allowed, in units of the dtype's epsilon for each doubling of the size.
 _SLACK = 16
@@ -44,15 +44,26 @@ def _sum_of_bits(tensor: torch.Tensor) -> int:
 
 
 def as_tensors(result: Any) -> list[torch.Tensor]:
-    if isinstance(result, int | float | complex):
-        return [torch.tensor(result, dtype=torch.float64 if isinstance(result, float) else None)]
-    return [tensor.detach() for _, tensor in named_tensors(result)]
+    """Every tensor, array and number in a result. Mappings go in the order of their keys."""
+    if isinstance(result, torch.Tensor):
+        return [result.detach()]
+    if isinstance(result, Mapping):
+        result = [result[key] for key in sorted(result, key=str)]
+    if isinstance(result, list | tuple):
+        return [tensor for item in result for tensor in as_tensors(item)]
+    if isinstance(result, float):
+        return [torch.tensor(result, dtype=torch.float64)]
+    is_numeric = isinstance(result, int | complex) or hasattr(result, "__array__")
+    return [torch.tensor(result)] if is_numeric else []
 
 
 def compare(
-    actual: list[torch.Tensor], expected: list[torch.Tensor], size: int, tolerance: float | None
+    actual: list[torch.Tensor],
+    expected: list[torch.Tensor],
+    inputs: Collection[torch.Tensor],
+    tolerance: float | None,
 ) -> float:
-    """Returns the largest relative error, or raises Wrong. `size` is the largest input's."""
+    """Returns the largest relative error, or raises Wrong."""
     if not expected or len(actual) != len(expected):
         raise Wrong(f"the call returned {len(actual)} tensor(s), and the reference {len(expected)}")
     largest = 0.0
@@ -62,18 +73,33 @@ def compare(
                 f"the result has shape {list(ours.shape)}, and the reference {list(theirs.shape)}"
             )
         error = relative_error(ours, theirs)
-        allowed = (
-            default_tolerance(ours.dtype, max(size, ours.numel()))
-            if tolerance is None
-            else tolerance
-        )
+        size = max(tensor.numel() for tensor in (ours, *inputs))
+        allowed = tolerance
+        if allowed is None:
+            allowed = default_tolerance(_expected_precision(ours, theirs, inputs), size)
         if error > allowed:
             raise Wrong(
-                f"the result differs from the reference by {error:.3g}; {allowed:.3g} is allowed",
+                f"the result differs from the reference by {error:.3g}, "
+                f"and its tolerance is {allowed:.3g}",
                 error=error if math.isfinite(error) else None,
             )
         largest = max(largest, error)
     return largest
+
+
+def _expected_precision(
+    actual: torch.Tensor, expected: torch.Tensor, inputs: Collection[torch.Tensor]
+) -> torch.dtype:
+    """The coarsest of the inputs and the reference. A result cannot loosen its own check."""
+    if not _is_inexact(actual):
+        return actual.dtype
+    given = [tensor for tensor in inputs if _is_inexact(tensor)] or [actual]
+    dtypes = [tensor.dtype for tensor in (*given, expected) if _is_inexact(tensor)]
+    return max(dtypes, key=lambda dtype: torch.finfo(dtype).eps)
+
+
+def _is_inexact(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
 
 
 def default_tolerance(dtype: torch.dtype, size: int) -> float:
@@ -99,7 +125,7 @@ def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
 def _chunk_error(
     actual: torch.Tensor, expected: torch.Tensor, wide: torch.dtype, typical: float
 ) -> float:
-    is_exact = not any(t.is_floating_point() or t.is_complex() for t in (actual, expected))
+    is_exact = not _is_inexact(actual) and not _is_inexact(expected)
     if not actual.numel() or (is_exact and torch.equal(actual.long(), expected.long())):
         return 0.0
     actual, expected = actual.to(wide), expected.to(wide)

@@ -21,7 +21,7 @@ _NVML_THROTTLING = {
 }
 
 
-def describe_gpu() -> Message:
+def describe_gpu(harness_bytes: int) -> Message:
     """Called right after the timing, while the clocks still show it."""
     properties = torch.cuda.get_device_properties(0)
     uuid = str(properties.uuid)
@@ -33,7 +33,7 @@ def describe_gpu() -> Message:
         "gpu_name": properties.name,
         "gpu_uuid": uuid,
         "gpu_libraries": ", ".join(f"{name} {value}" for name, value in versions.items() if value),
-        "gpu_peak_memory_bytes": torch.cuda.max_memory_allocated(),
+        "gpu_peak_memory_bytes": torch.cuda.max_memory_allocated() - harness_bytes,
     }
 
 

@@ -20,18 +20,22 @@ _LEAST_SHARE_OF_EVENTS = 0.2
 _LEAST_FLUSH_BYTES = 256 * 2**20
 
 
-def l2_flusher() -> Callable[[], Any]:
+def larger_than_l2() -> torch.Tensor:
+    """Overwriting it flushes the cache."""
     cache_bytes = getattr(torch.cuda.get_device_properties(0), "L2_cache_size", 0)
-    return torch.empty(
-        max(4 * cache_bytes, _LEAST_FLUSH_BYTES), dtype=torch.int8, device="cuda"
-    ).zero_
+    return torch.empty(max(4 * cache_bytes, _LEAST_FLUSH_BYTES), dtype=torch.int8, device="cuda")
 
 
 class DeviceTimer:
     """Times blocks between two events. `method` names how, once it has been made."""
 
     def __init__(
-        self, call: Callable[[], Any], before_each: Callable[[], Any] | None, wall_s: float
+        self,
+        call: Callable[[], Any],
+        before_each: Callable[[], Any] | None,
+        wall_s: float,
+        *,
+        may_capture: bool = True,
     ) -> None:
         self._call = call
         self._before_each = before_each
@@ -42,7 +46,7 @@ class DeviceTimer:
         self.calls_per_block = min(fitting, _MOST_QUEUED_CALLS)
         self._launch: Callable[[], Any] = self._launch_calls
         by_events = self._typical()
-        if self.method == "events":
+        if may_capture and self.method == "events":
             self._try_graph(min(fitting, _MOST_CALLS_IN_GRAPH), by_events)
 
     def block(self) -> float:
@@ -73,24 +77,20 @@ class DeviceTimer:
 
     def _try_graph(self, calls: int, by_events: float) -> None:
         with_events = (self.method, self.calls_per_block, self._launch, self._hold_cycles)
-        if graph := _capture(self._call, calls, self._before_each):
+        if graph := _capture(self._call, calls):
             self.method, self.calls_per_block, self._launch = "cuda_graph", calls, graph.replay
             self._hold_cycles = _FIRST_HOLD_CYCLES
             if self._typical() < _LEAST_SHARE_OF_EVENTS * by_events or self.method != "cuda_graph":
                 self.method, self.calls_per_block, self._launch, self._hold_cycles = with_events
 
 
-def _capture(
-    call: Callable[[], Any], calls: int, before_each: Callable[[], Any] | None
-) -> torch.cuda.CUDAGraph | None:
+def _capture(call: Callable[[], Any], calls: int) -> torch.cuda.CUDAGraph | None:
     stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
     graph = torch.cuda.CUDAGraph()
     try:
         # The outer context restores the stream, which a failed capture does not.
         with torch.cuda.stream(stream), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            if before_each:
-                before_each()
             call()  # Libraries set up a workspace for each stream, which a capture forbids.
             with torch.cuda.graph(graph, stream=stream):
                 for _ in range(calls):

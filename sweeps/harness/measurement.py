@@ -32,12 +32,12 @@ class Measurement:
         gpu.prepare(request)
         pinning.pin(request)
         _seed(request)  # for tensors that the file makes when it is imported
-        benchmark = load_benchmark(request.target)
+        self._benchmark = load_benchmark(request.target)
         _seed(request)  # for NumPy, and for arms whose imports draw differently
         self._private_bytes_before = private_bytes()
         self._output_bytes = 0
         self._disturbance = Disturbance()
-        self._workload = workload = build_workload(benchmark, request)
+        self._workload = workload = build_workload(self._benchmark, request)
         self._declared = dict(named_tensors(workload.inputs))
         self._inputs = self._declared or dict(named_tensors(captured_values(workload.call)))
         self._stopwatch = Stopwatch(workload, request, self._check_first_result)
@@ -81,7 +81,11 @@ class Measurement:
         # These come first, so that the checks cannot count toward them.
         fields = {
             "peak_memory_bytes": peak_resident_bytes() - self._inherited_bytes,
-            **(describe_gpu() if self._request.device == "cuda" else {}),
+            **(
+                describe_gpu(self._stopwatch.own_gpu_bytes)
+                if self._request.device == "cuda"
+                else {}
+            ),
             **pinning.read_back(self._request),
             **self._disturbance.fields(),
         }
@@ -121,29 +125,23 @@ class Measurement:
     def _check(self, *, inputs_changed: bool) -> Message:
         """Makes one more call, to count its memory and compare its result."""
         workload, request = self._workload, self._request
-        reference = workload.reference
-        if reference is None and not request.settings.min_time:
+        if workload.reference is None and not request.settings.min_time:
             return {}
         start = time.perf_counter()
         if workload.before_each:
             workload.before_each()
+        elif inputs_changed and workload.reference is not None:
+            # Thousands of in-place calls may have left zeros or infinities, which match anything.
+            _seed(request)
+            workload = build_workload(self._benchmark, request)
+        reference = workload.reference() if callable(workload.reference) else workload.reference
         # A copy, taken before the call, since the call may overwrite what it refers to.
-        expected = [
-            t.clone() for t in checks.as_tensors(reference() if callable(reference) else reference)
-        ]
+        expected = [tensor.clone() for tensor in checks.as_tensors(reference)]
         result, extra_bytes = call_counting_memory(workload.call, request.device)
         fields: Message = {"extra_memory_bytes": extra_bytes}
-        if reference is not None:
-            size = max((tensor.numel() for tensor in self._inputs.values()), default=1)
-            try:
-                fields["error"] = checks.compare(
-                    checks.as_tensors(result), expected, size, workload.tolerance
-                )
-            except Wrong as wrong:
-                if inputs_changed and not workload.before_each:
-                    hint = "the call changes its inputs, which `before_each` can restore"
-                    raise Wrong(f"{wrong}; {hint}", **wrong.fields) from None
-                raise
+        if workload.reference is not None:
+            actual, inputs = checks.as_tensors(result), self._inputs.values()
+            fields["error"] = checks.compare(actual, expected, inputs, workload.tolerance)
         return {**fields, "check_s": time.perf_counter() - start}
 
 

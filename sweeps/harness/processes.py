@@ -86,7 +86,6 @@ def kill_children(spare: Collection[int] = ()) -> None:
 class Process(NamedTuple):
     pid: int
     parent: int
-    session: int
     resident_pages: int
 
 
@@ -95,7 +94,7 @@ def process_table() -> Iterator[Process]:
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError, IndexError):
             fields = stat.read_bytes().rpartition(b")")[2].split()
-            yield Process(int(stat.parent.name), int(fields[1]), int(fields[3]), int(fields[21]))
+            yield Process(int(stat.parent.name), int(fields[1]), int(fields[21]))
 
 
 def describe_exit(code: int) -> str:

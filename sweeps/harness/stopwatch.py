@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from sweeps.harness.gpu_timing import DeviceTimer, l2_flusher
+from sweeps.harness.gpu_timing import DeviceTimer, larger_than_l2
 from sweeps.harness.protocol import Message, Request, Settings
 from sweeps.harness.timing import Blocks, Timer, take_samples
 from sweeps.workload import Workload
@@ -26,8 +26,13 @@ class Stopwatch:
         self._call = workload.call
         self._on_gpu = request.device == "cuda"
         self._before_each = workload.before_each
+        # A graph replays fixed addresses, and set-up before each call may change them.
+        self._may_capture = workload.before_each is None
+        self.own_gpu_bytes = 0
         if self._on_gpu and self._settings.cold_l2:
-            self._before_each = _one_after_the_other(workload.before_each, l2_flusher())
+            buffer = larger_than_l2()
+            self.own_gpu_bytes = buffer.nbytes
+            self._before_each = _one_after_the_other(workload.before_each, buffer.zero_)
         self._wall = Timer(
             workload.call,
             self._settings,
@@ -43,7 +48,7 @@ class Stopwatch:
         self._wall.warm_up()
         if self._on_gpu and self._settings.gpu_time == "device":
             self._wall_s = self._briefly(self._wall)
-            self.blocks = self._device = DeviceTimer(self._call, self._before_each, self._wall_s)
+            self.blocks = self._device = self._device_timer(self._wall_s)
         return {"calls_per_block": self.blocks.calls_per_block, "call_s": self._wall.call_s}
 
     def prepare_turn(self, calls: int) -> None:
@@ -68,9 +73,12 @@ class Stopwatch:
         if self._device:
             figures |= {"timer": "device", "wall_s": self._wall_s, "device_s": median}
         else:
-            self._device = DeviceTimer(self._call, self._before_each, median)
+            self._device = self._device_timer(median)
             figures["device_s"] = self._briefly(self._device)
         return figures | {"device_method": self._device.method, "cold_l2": self._settings.cold_l2}
+
+    def _device_timer(self, wall_s: float) -> DeviceTimer:
+        return DeviceTimer(self._call, self._before_each, wall_s, may_capture=self._may_capture)
 
     def _briefly(self, blocks: Blocks) -> float:
         seconds = self._settings.min_time * _SHARE_FOR_OTHER_FIGURE

@@ -292,3 +292,23 @@ def test_the_shipped_config_runs(build):
         rates = sorted(65_536 / sample for sample in row["samples_s"])
         assert rates[0] * 0.999 <= dict(row["rates"])["tasks"] <= rates[-1] * 1.001
         assert row["iqr_s"] is not None
+
+
+def test_two_builds_of_a_binary_are_compared_back_to_back(project):
+    for name, seconds in [("old", 0.001), ("new", 0.003)]:
+        source = f"""
+            #include <benchmark/benchmark.h>
+            void fixed(benchmark::State& state) {{
+                for (auto _ : state) state.SetIterationTime({seconds});
+            }}
+            BENCHMARK(fixed)->UseManualTime();
+            BENCHMARK_MAIN();
+        """
+        compile_cpp(
+            project.write(f"{name}.cpp", source), "-o", project.folder / name
+        ).check_returncode()
+    arms = {"old": {}, "new": {"binary": "new"}}
+    project.write_spec({"google_benchmark": "old"}, {"max_rounds": 1}, arms=arms)
+    project.submit()
+    assert {row["pairing"] for row in project.rows()} == {"sequential"}
+    assert project.json("compare")[0]["ratio"] == pytest.approx(3)

@@ -22,8 +22,8 @@ def check():
         if workload.before_each:
             workload.before_each()
         expected = [tensor.clone() for tensor in checks.as_tensors(workload.reference())]
-        size = max((tensor.numel() for _, tensor in named_tensors(workload.inputs)), default=1)
+        inputs = [tensor for _, tensor in named_tensors(workload.inputs)]
         actual = checks.as_tensors(fault(workload.call()))
-        return checks.compare(actual, expected, size, workload.tolerance)
+        return checks.compare(actual, expected, inputs, workload.tolerance)
 
     return compare

@@ -127,6 +127,16 @@ def test_an_interpreter_that_is_not_there_is_found_before_any_trial(project):
     assert not project.store.exists()
 
 
+def test_a_gate_does_not_pass_on_one_round_and_a_replaced_param_is_named(project):
+    arms = {"a": {}, "b": {"params": {"n": 2}}}
+    project.define(
+        "def bench(n): return int", {"max_rounds": 1}, cases=[{"grid": {"n": [1]}}], arms=arms
+    )
+    done = project.submit("--fail-on-regression", expect=2)
+    assert "cannot pass" in done.stderr
+    assert "Arm b ran with n=2" in done.stdout
+
+
 def test_two_runs_are_compared_by_case_and_called_unpaired(tmp_path):
     project = Project(tmp_path)
     code = "import os, time\ndef bench(n): return lambda: time.sleep(float(os.environ['DELAY']))"

@@ -152,7 +152,7 @@ def test_params_that_the_benchmark_does_not_take_are_refused_up_front(project):
 def test_skipped_cases_fail_a_run_under_strict_or_when_nothing_else_ran(project):
     project.define(BENCHMARK, cases=[{"grid": {"size": [0, 1]}}])
     assert project.json("submit", "spec.yaml", "--strict", expect=1)[-1]["skipped"] == 1
-    assert "nothing was measured" in project.submit("--set", "cases.0.grid.size=0", expect=2).stderr
+    assert "there is no result" in project.submit("--set", "cases.0.grid.size=0", expect=2).stderr
 
 
 def test_a_terminal_gets_a_live_bar_with_the_time_left(project):

@@ -25,13 +25,23 @@ BENCHMARK = """
             "input elsewhere": Workload(int, inputs={"y": x.to("meta")}),
             "plain": lambda: x * 2,
             "halves": Workload(lambda: x.div_(2), inputs=[x], reference=lambda: x / 2),
+            "decays": Workload(lambda: x.div_(4), inputs=[x], reference=lambda: x / 2),
             "restored": Workload(
                 lambda: x.div_(2), reference=x / 2, before_each=lambda: x.copy_(original)
             ),
             "slow check": Workload(lambda: x * 2, inputs=[x], reference=slow_and_large_reference),
         }[kind]
 """
-KINDS = ["right", "wrong", "tolerated", "input elsewhere", "halves", "restored", "slow check"]
+KINDS = [
+    "right",
+    "wrong",
+    "tolerated",
+    "input elsewhere",
+    "halves",
+    "decays",
+    "restored",
+    "slow check",
+]
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +72,7 @@ def test_a_wrong_result_has_its_error_and_no_time(checked):
     [row] = checked.rows_by("kind")["wrong"]
     assert (row["status"], row["median_s"], row["rates"]) == ("wrong", None, None)
     assert 0.001 < row["error"] < 0.005
+    assert first(checked, "decays")["status"] == "wrong"  # though its input has become all zeros
     assert first(checked, "tolerated")["status"] == "ok"
 
 

@@ -14,10 +14,10 @@ def test_rounding_is_allowed_and_one_wrong_element_is_not(dtype):
     a, b = torch.randn(2, 64, 64).to(dtype)
     expected = a.to(torch.complex128) @ b.to(torch.complex128)
     actual = a @ b
-    assert 0 < checks.compare([actual], [expected], 4096, None) < 0.01
+    assert 0 < checks.compare([actual], [expected], [a, b], None) < 0.01
     actual[3, 5] += 4
     with pytest.raises(Wrong, match="differs from the reference"):
-        checks.compare([actual], [expected], 4096, None)
+        checks.compare([actual], [expected], [a, b], None)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_the_error_is_defined_for_awkward_values(actual, expected, error):
 
 def test_a_result_of_another_shape_is_wrong_even_if_it_broadcasts():
     with pytest.raises(Wrong, match="shape"):
-        checks.compare([torch.ones(1)], [torch.ones(4)], 4, None)
+        checks.compare([torch.ones(1)], [torch.ones(4)], [], None)
 
 
 @pytest.mark.parametrize(
@@ -55,3 +55,19 @@ def test_an_extra_copy_shows_as_memory_beyond_the_output():
     x = torch.randn(256, 256).t()
     assert call_counting_memory(lambda: x.sin(), "cpu")[1] == 0
     assert call_counting_memory(lambda: x.contiguous().sin(), "cpu")[1] == 256 * 256 * 4
+
+
+def test_a_result_in_lower_precision_does_not_loosen_its_own_check():
+    x = torch.randn(1000)
+    with pytest.raises(Wrong):
+        checks.compare([(x * 2).bfloat16()], [x.double() * 2], [x], None)
+    assert checks.compare([x.bfloat16()], [x.bfloat16()], [x], None) == 0
+
+
+def test_numbers_arrays_and_mappings_are_compared_as_a_person_would():
+    x = torch.rand(1000)
+    actual = checks.as_tensors({"sum": x.sum().item(), "rest": (x, 3)})
+    exact = {"rest": (x.numpy(), 3), "sum": x.double().sum()}
+    assert checks.compare(actual, checks.as_tensors(exact), [x], None) < 1e-6
+    with pytest.raises(Wrong):
+        checks.compare(actual, checks.as_tensors(exact | {"rest": (x, 4)}), [x], None)
