@@ -1,12 +1,13 @@
 """Stored runs as users ask for them: by trial, summarised by case, or compared."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from orchestrator.analysis.summary import CASES, TRIAL_COLUMNS, summarise
 from orchestrator.store.dataset import merged, read_columns
+from orchestrator.store.ordering import trials_in_plan_order
 from orchestrator.store.runs import Store, StoredRun
 from orchestrator.store.schema import TRIALS
 
@@ -16,10 +17,12 @@ if TYPE_CHECKING:
 
 def read_summary(run: StoredRun) -> pa.Table:
     """In the order of the run's plan."""
-    cases = summarise(read_columns(run, TRIAL_COLUMNS))
-    planned = {case.case_id: index for index, case in enumerate(run.read_cases())}
-    positions = [planned[case_id] for case_id in cases["case_id"].to_pylist()]
-    return cases.take(pa.array(sorted(range(len(cases)), key=positions.__getitem__), pa.int64()))
+    return pa.Table.from_batches(_summary_batches(run), CASES)
+
+
+def _summary_batches(run: StoredRun) -> Iterator[pa.RecordBatch]:
+    for trials in trials_in_plan_order(run, TRIAL_COLUMNS):
+        yield from summarise(trials).to_batches()
 
 
 def compare_stored(
@@ -47,5 +50,5 @@ def find_runs(store: Store, references: Iterable[str]) -> list[StoredRun]:
 
 def read_runs(runs: list[StoredRun], *, by_case: bool) -> pa.RecordBatchReader:
     if by_case:
-        return merged(runs, CASES, lambda run: read_summary(run).to_batches())
+        return merged(runs, CASES, _summary_batches)
     return merged(runs)

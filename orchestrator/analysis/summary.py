@@ -57,30 +57,40 @@ CASES = pa.schema(
         ("nodes", pa.list_(pa.string())),
     ]
 )
-_GROUPS_AT_ONCE = 4096
+_GROUPS_AT_ONCE = 256
+_COPIED = _KEYS + _OF_THE_CASE
+_REDUCED = pa.struct([field for field in CASES if field.name not in _COPIED])
 
 
 def summarise(trials: pa.Table) -> pa.Table:
+    """In the order of each summary's first trial."""
     numbered = trials.select(_KEYS).append_column("row", pa.array(range(len(trials)), pa.int64()))
-    groups = numbered.group_by(_KEYS, use_threads=False).aggregate([("row", "list")])["row_list"]
-    trials = trials.combine_chunks()
-    batches = []
+    groups = (
+        numbered.group_by(_KEYS, use_threads=False)
+        .aggregate([("row", "list"), ("row", "min")])
+        .sort_by("row_min")
+    )
+    varying = trials.select(
+        [name for name in TRIAL_COLUMNS if name not in _COPIED or name == "torch_version"]
+    ).combine_chunks()
+    reduced = []
     for start in range(0, len(groups), _GROUPS_AT_ONCE):
-        some = groups.slice(start, _GROUPS_AT_ONCE).combine_chunks()
-        rows = iter(trials.take(some.flatten()).to_pylist(maps_as_pydicts="strict"))
+        some = groups["row_list"].slice(start, _GROUPS_AT_ONCE).combine_chunks()
+        rows = iter(varying.take(some.flatten()).to_pylist())
         cases = [
             _summarise_case([next(rows) for _ in range(size)])
             for size in some.value_lengths().to_pylist()
         ]
-        batches.append(pa.RecordBatch.from_pylist(cases, CASES))
-    return pa.Table.from_batches(batches, CASES)
+        reduced.append(pa.array(cases, _REDUCED))
+    copied = trials.select(_COPIED).take(groups["row_min"])
+    columns = [*copied.columns, *pa.chunked_array(reduced, _REDUCED).flatten()]
+    return pa.Table.from_arrays(columns, schema=CASES)
 
 
 def _summarise_case(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
     status = worst([row["status"] for row in rows])
     timed = [row for row in rows if row["status"] == "ok"]
-    summary = {
-        **{name: rows[0][name] for name in _KEYS + _OF_THE_CASE},
+    summary: dict[str, Any] = {
         "status": status,
         "message": next(row["message"] for row in rows if row["status"] == status),
         "rounds": len(timed),
@@ -95,7 +105,7 @@ def _summarise_case(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
         return summary  # The rounds before a failure are not a result.
     for name in _MEDIANS:
         summary[name] = _median([row[name] for row in rows])
-    if rates := [row["rates"] for row in rows if row["rates"]]:
+    if rates := [dict(row["rates"]) for row in rows if row["rates"]]:
         summary["rates"] = {name: _median([each.get(name) for each in rates]) for name in rates[0]}
     times = [row["median_s"] for row in rows]
     summary |= {"fastest_s": min(times), "slowest_s": max(times)}

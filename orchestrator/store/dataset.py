@@ -15,6 +15,8 @@ from orchestrator.store.runs import StoredRun
 from orchestrator.store.schema import FORMAT_VERSION, TRIALS
 
 _BATCH_ROWS = 16_384
+# As Python objects rows are several times larger, and a few convert faster than many.
+_CONVERTED_ROWS = 256
 _logger = logging.getLogger(__name__)
 
 
@@ -24,7 +26,11 @@ def trial_batches(
     """From the merged dataset of a finished run, and from the journal of any other."""
     if run.read_record().finished_at:
         try:
-            dataset = pq.ParquetFile(run.dataset_path, page_checksum_verification=True)
+            dataset = pq.ParquetFile(
+                run.dataset_path,
+                page_checksum_verification=True,
+                pre_buffer=False,  # It would keep all that it has read.
+            )
             if missing := set(columns) - set(dataset.schema_arrow.names):
                 raise pa.ArrowInvalid(f"it has no column {min(missing)}")
             yield from dataset.iter_batches(_BATCH_ROWS, columns=list(columns))
@@ -34,10 +40,15 @@ def trial_batches(
                 f"`sweep resume {run.run_id}` builds it again from the journal."
             ) from None
         return
-    schema = pa.schema(TRIALS.field(name) for name in columns)
+    pieces = _journal_pieces(run, pa.struct([TRIALS.field(name) for name in columns]))
+    while some := list(itertools.islice(pieces, _BATCH_ROWS // _CONVERTED_ROWS)):
+        yield pa.concat_batches(some)
+
+
+def _journal_pieces(run: StoredRun, row_type: pa.StructType) -> Iterator[pa.RecordBatch]:
     rows = itertools.chain.from_iterable(read_journal(run.journal_path, _logger.warning))
-    while batch := list(itertools.islice(rows, _BATCH_ROWS)):
-        yield pa.RecordBatch.from_pylist(batch, schema)
+    while some := list(itertools.islice(rows, _CONVERTED_ROWS)):
+        yield pa.RecordBatch.from_struct_array(pa.array(some, row_type))
 
 
 def is_readable(run: StoredRun) -> bool:

@@ -8,6 +8,9 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import cast
+
+import pydantic_core
 
 from orchestrator.errors import SweepError
 from orchestrator.node.messages import Row
@@ -15,8 +18,19 @@ from orchestrator.store.files import atomic_write
 
 
 def _encode(rows: list[Row]) -> bytes:
-    payload = json.dumps(rows, separators=(",", ":")).encode()
+    # Rows are mostly floats, which pydantic writes and reads several times faster than `json`.
+    try:
+        payload = pydantic_core.to_json(rows, inf_nan_mode="constants")
+    except ValueError:  # It refuses text that is not valid Unicode.
+        payload = json.dumps(rows, separators=(",", ":")).encode()
     return b"%08x %s\n" % (zlib.crc32(payload), payload)
+
+
+def _decode(payload: bytes) -> list[Row]:
+    try:
+        return cast("list[Row]", pydantic_core.from_json(payload))
+    except ValueError:
+        return cast("list[Row]", json.loads(payload))
 
 
 def _is_whole(line: bytes) -> bool:
@@ -30,7 +44,7 @@ def read_journal(
     with path.open("rb") as file:
         for number, line in enumerate(file, start=1):
             if _is_whole(line):
-                yield json.loads(line[9:])
+                yield _decode(line[9:])
             elif line.endswith(b"\n"):
                 on_damage(f"{path}:{number} is damaged, so its trial counts as missing")
 

@@ -1,4 +1,8 @@
+import json
+
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from orchestrator.store.journal import Journal, read_journal
 
@@ -27,3 +31,18 @@ def test_a_changed_byte_is_reported_and_never_read_as_a_row(path):
     damage = []
     assert list(read_journal(path, damage.append)) == [ENTRIES[0], ENTRIES[2]]
     assert damage == [f"{path}:2 is damaged, so its trial counts as missing"]
+
+
+@settings(deadline=None, max_examples=30)
+@given(st.lists(st.floats() | st.integers() | st.text(st.characters(exclude_categories=()))))
+@example([5e-324, -0.0, float("nan"), float("-inf"), 1e22, 2**70, "\u2028\n"])
+@example(["\udcff", 0.1])
+def test_a_line_holds_the_same_values_for_this_reader_as_for_a_plain_json_one(
+    tmp_path_factory, values
+):
+    path = tmp_path_factory.getbasetemp() / "values"
+    path.write_bytes(b"")
+    Journal(path).append([[{"values": values}]])
+    expected = json.dumps([{"values": values}])
+    assert [json.dumps(rows) for rows in read_journal(path)] == [expected]
+    assert json.dumps(json.loads(path.read_bytes()[9:])) == expected

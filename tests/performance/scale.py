@@ -1,0 +1,136 @@
+"""Prints the time and peak memory of planning, merging and summarising, at two sizes.
+
+python -m tests.performance.scale [--size 1000000]
+
+Each step runs in a process of its own. Times leave out its imports, and memory includes them.
+A million rows need 5 GB of temporary files.
+"""
+
+import argparse
+import itertools
+import multiprocessing
+import os
+import random
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import pyarrow as pa
+from rich.console import Console
+
+from orchestrator.cli.views import print_next_steps, print_results
+from orchestrator.run.backlog import Backlog, RoundRule
+from orchestrator.run.recorder import Recorder
+from orchestrator.spec.loading import load_plan
+from orchestrator.store.dataset import read_columns
+from orchestrator.store.journal import Journal
+from orchestrator.store.runs import Store
+from tests.performance.stored_runs import agent_rows, new_run
+
+MOST_TIMES = 12
+MOST_BYTES = 2**30
+ROUNDS = 5
+RULE = RoundRule(ROUNDS, lambda _, rows: rows[0]["round"] + 1 < ROUNDS)
+
+
+def planned_cases(folder, count):
+    (folder / "bench.py").write_text("def bench(**params): ...\n")
+    (folder / "spec.yaml").write_text(
+        f"""
+benchmark: bench.py:bench
+cases:
+  - grid:
+      shape: {[[n, 64, 3] for n in range(1, count // 1000 + 1)]}
+      factor: {list(range(125))}
+      dtype: [float32, float64]
+      contiguous: [true, false]
+threads: [1, 4]
+"""
+    )
+    cases = load_plan(folder / "spec.yaml").cases
+    assert len(cases) == count
+    return cases
+
+
+def plan(folder, size):
+    """From the spec's file to the queue that a run starts with."""
+    Backlog(planned_cases(folder, size), RULE, 0)
+
+
+def record(folder, size):
+    cases = planned_cases(folder, size // ROUNDS)
+    run, run_record = new_run(folder)
+    run.write_cases(cases)
+    label, results = Recorder(run, run_record, Backlog([], RULE, 0)).label, agent_rows()
+    for round_ in range(ROUNDS):
+        random.Random(round_).shuffle(cases)
+        entries = (
+            label(case, [row], node=f"node{n % 1000}", hardware="AMD EPYC 7763", round=round_)
+            for n, (case, row) in enumerate(zip(cases, results, strict=False))
+        )
+        while some := list(itertools.islice(entries, 2000)):
+            Journal(run.journal_path).append(some)
+
+
+def merge(folder, size):
+    run = Store(folder).find("latest")
+    Recorder(run, run.read_record(), Backlog([], RULE, 0)).merge()
+    assert len(read_columns(run, ["round"])) == size
+
+
+def summarise(folder, _size):
+    """What `sweep submit` prints after the merge."""
+    run = Store(folder).find("latest")
+    with Path(os.devnull).open("w") as nowhere:
+        print_results(Console(file=nowhere), run)
+        print_next_steps(Console(file=nowhere), run, str(folder))
+
+
+def measured(step, folder, size):
+    pa.array([0])  # The first array imports pandas, which would flatter the ratio.
+    wall, cpu = time.perf_counter(), time.process_time()
+    step(folder, size)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    unit = 1 if sys.platform == "darwin" else 1024
+    return time.perf_counter() - wall, time.process_time() - cpu, peak * unit
+
+
+def in_own_process(step, folder, size):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measured, step, folder, size).result()
+
+
+def main(size):
+    print("| Step | Size | Wall | CPU | Peak memory | Wall ratio | CPU ratio |")
+    print("|---|" + "--:|" * 6)
+    missed = []
+    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+        folders = {size // 10: Path(small), size: Path(large)}
+        for count, folder in folders.items():
+            in_own_process(record, folder, count)
+        for step in (plan, merge, summarise):
+            figures = [in_own_process(step, folder, count) for count, folder in folders.items()]
+            for count, (wall, cpu, peak) in zip(folders, figures, strict=True):
+                wall_ratio, cpu_ratio = wall / figures[0][0], cpu / figures[0][1]
+                print(
+                    f"| {step.__name__} | {count:,} | {wall:.1f} s | {cpu:.1f} s "
+                    f"| {peak / 2**20:.0f} MiB | {wall_ratio:.1f} | {cpu_ratio:.1f} |",
+                    flush=True,
+                )
+                # CPU time decides, since other work on the machine moves it least.
+                if cpu_ratio > MOST_TIMES or peak >= MOST_BYTES:
+                    missed.append(step.__name__)
+    if missed:
+        sys.exit(f"Missed {MOST_TIMES} times the time, or 1 GiB: {', '.join(missed)}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Plan, merge and summarise a large run.")
+    parser.add_argument("--size", type=int, default=1_000_000, help="a multiple of 50,000")
+    larger = parser.parse_args().size
+    if larger <= 0 or larger % 50_000:
+        parser.error("--size must be a positive multiple of 50,000")
+    main(larger)

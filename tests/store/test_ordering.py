@@ -1,0 +1,48 @@
+import random
+
+import pytest
+
+from orchestrator.case import Case
+from orchestrator.errors import SweepError
+from orchestrator.results import read_summary
+from orchestrator.store import dataset, ordering
+from orchestrator.store.journal import Journal
+from tests.performance.stored_runs import new_run
+
+CASES = [Case.of("b", f'{{"n":{n}}}', "cpu", 1) for n in range(300)]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Its rounds are scattered over several batches, and its cases over several parts."""
+    monkeypatch.setattr(ordering, "_CASES_IN_A_PART", 70)
+    monkeypatch.setattr(dataset, "_BATCH_ROWS", 256)
+    run, _ = new_run(tmp_path)
+    run.write_cases(CASES)
+    entries = [
+        [
+            {"case_id": case.case_id, "params": case.params_json, "arm": arm, "status": "ok"}
+            | {"median_s": n + round_ + 1.0}
+            for arm in ("main", "fix")
+        ]
+        for n, case in enumerate(CASES)
+        for round_ in range(3)
+    ]
+    random.Random(0).shuffle(entries)
+    Journal(run.journal_path).append(entries)
+    return run
+
+
+def test_a_summary_made_in_parts_has_every_round_and_the_order_of_the_plan_and_the_arms(run):
+    columns = ["case_id", "params", "arm", "rounds", "median_s"]
+    assert [tuple(row.values()) for row in read_summary(run).select(columns).to_pylist()] == [
+        (case.case_id, case.params_json, arm, 3, n + 2)
+        for n, case in enumerate(CASES)
+        for arm in ("main", "fix")
+    ]
+
+
+def test_a_trial_of_a_case_that_the_plan_lacks_is_an_error_that_names_it(run):
+    run.write_cases(CASES[1:])
+    with pytest.raises(SweepError, match=CASES[0].case_id):
+        read_summary(run)
