@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,10 @@ from typing import NamedTuple
 from orchestrator.case import Case
 from orchestrator.node.messages import Offer, Row
 from orchestrator.status import FAILURES, worst
+
+# Below this, a wait for the driver costs more than a poor order of tasks does.
+LONG_TASK_S = 1.0
+_RECENT_TASKS = 256
 
 
 class RoundRule(NamedTuple):
@@ -40,6 +45,7 @@ class Progress:
     hardware: str | None = field(default=None, compare=False)
     round: int = field(default=0, compare=False)
     faults: int = field(default=0, compare=False)
+    took_s: float = field(default=0.0, compare=False)  # in its latest round
 
     @property
     def need(self) -> Need:
@@ -59,6 +65,9 @@ class Backlog:
         self.needs: Counter[Need] = Counter()  # of the unfinished cases, waiting or not
         self.outcomes: Counter[str] = Counter()
         self.tasks_left = 0  # at the least
+        self.usual_s = 0.0  # the mean time of recent tasks
+        self._timed = 0
+        self._total_s = 0.0
         for case in cases:
             self._open(Progress(case=case))
 
@@ -88,12 +97,15 @@ class Backlog:
         for progress in unfinished.values():
             self._open(progress)
 
-    def take(self, offer: Offer) -> Progress | None:
+    def next_need(self, offer: Offer, widest: float = math.inf) -> Need | None:
+        """Of the first in line that fits."""
+        needs = [need for need in self.waiting if need.threads <= widest and need.fits(offer)]
+        return min(needs, key=lambda need: self.waiting[need][0].place, default=None)
+
+    def take(self, offer: Offer, widest: float = math.inf) -> Progress | None:
         """The next that fits. It stays unfinished until `advance` or `fail` says otherwise."""
-        queues = [(queue[0], need) for need, queue in self.waiting.items() if need.fits(offer)]
-        if not queues:
+        if (need := self.next_need(offer, widest)) is None:
             return None
-        _, need = min(queues, key=lambda entry: entry[0])
         progress = heapq.heappop(self.waiting[need])
         if not self.waiting[need]:
             del self.waiting[need]
@@ -101,10 +113,20 @@ class Backlog:
 
     def put_back(self, progress: Progress) -> None:
         case = progress.case
-        # Each round has its own shuffle. Wide cases go first, since mixed widths leave cores idle.
+        lead = length = 0
+        if progress.took_s > LONG_TASK_S:
+            # Long cases get rounds ahead of the rest, or the run would end waiting for them.
+            usual = max(self._total_s / self._timed, LONG_TASK_S)
+            lead = max(0, int(math.log2(progress.took_s / usual)))
+            length = 1 + int(4 * math.log2(progress.took_s / LONG_TASK_S))
+        # Each round has its own shuffle. Wide cases go first, since mixed widths leave cores idle,
+        # and of one width the longest, so that those that share a node end together.
         shuffle = hashlib.sha256(f"{self._seed} {progress.round} {case.case_id}".encode()).digest()
         progress.place = (
-            progress.round.to_bytes(2) + (2**62 - case.threads).to_bytes(8) + shuffle[:8]
+            max(0, progress.round - lead).to_bytes(2)
+            + (2**62 - case.threads).to_bytes(8)
+            + (255 - length).to_bytes(1)
+            + shuffle[:8]
         )
         heapq.heappush(self.waiting.setdefault(progress.need, []), progress)
 
@@ -126,6 +148,10 @@ class Backlog:
 
     def _step(self, progress: Progress, rows: Sequence[Row]) -> bool:
         """Returns whether the case goes on."""
+        progress.took_s = sum(row.get("duration_s") or 0 for row in rows)
+        self._timed += 1
+        self._total_s += progress.took_s
+        self.usual_s += (progress.took_s - self.usual_s) / min(self._timed, _RECENT_TASKS)
         status = worst([row["status"] for row in rows])
         if status == "ok" and self._rule.needs_another(progress.case.case_id, rows):
             progress.round += 1

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from orchestrator.node.messages import Offer, Row, Task
-from orchestrator.run.backlog import Backlog, Progress
+from orchestrator.run.backlog import LONG_TASK_S, Backlog, Progress
 
 # After one fault a task runs with a node to itself, so the rest of these cannot be another's doing.
 MOST_ATTEMPTS = 4
@@ -112,12 +112,37 @@ class Scheduler:
         heapq.heapify(hungry)
         while hungry and self.backlog.waiting:
             _, name, index, offer = heapq.heappop(hungry)
-            if progress := self.backlog.take(offer):
+            if progress := self._take_for(name, offer):
                 self._assign(name, offer, progress, shards)
                 if name in self._with_room[offer]:
                     share = self._nodes[name].load[offer] / offer.capacity
                     heapq.heappush(hungry, (share, name, index, offer))
         return [(name, tasks) for (name, _), tasks in shards.items()]
+
+    def _take_for(self, name: str, offer: Offer) -> Progress | None:
+        """An agent runs its tasks in order, so one that waits for cores leaves the free ones idle.
+
+        That is a fair price for keeping it stocked with short tasks. A long one is sent only if it
+        can start, or if the node must be emptied for it.
+        """
+        backlog, node = self.backlog, self._nodes[name]
+        free = offer.capacity - node.load[offer]
+        if backlog.usual_s < LONG_TASK_S:
+            return backlog.take(offer)
+        if free > 0:
+            first = backlog.next_need(offer)
+            if first is None or first.threads <= free:
+                return backlog.take(offer)
+            widths = [task.case.threads for task, each in node.tasks.items() if each.offer == offer]
+            narrower = sum(width for width in widths if width < first.threads)
+            # Narrower tasks may have the cores that tasks as wide as the first would leave over.
+            spare = min(free, offer.capacity % first.threads - narrower)
+            if filler := backlog.take(offer, widest=spare):
+                return filler
+            if max(widths) < first.threads:
+                return backlog.take(offer)
+        self._with_room[offer].discard(name)  # until one of its tasks ends
+        return None
 
     def _place_suspects(self, shards: dict[tuple[str, int], list[Task]]) -> set[str]:
         """Returns the nodes that get nothing new, so that they come free for a suspect."""

@@ -7,6 +7,7 @@ from orchestrator.case import Case
 from orchestrator.node.messages import Offer
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.scheduler import Scheduler
+from tests.performance.simulated_cluster import Simulation, Workload
 
 
 def cases(count, device="cpu", threads=1):
@@ -185,3 +186,45 @@ def test_each_kind_of_hardware_gets_every_case_even_if_it_joins_late_or_the_run_
     done += drain(scheduler_of(wanted, 2, recorded, each_hardware=True, a=[EPYC], c=[XEON]))
     assert len({task for _, task in done}) == len(done)
     assert Counter(task.hardware for _, task in done) == {"epyc": 8, "xeon": 6}
+
+
+def after_a_long_task(wanted, offer):
+    """A scheduler that has seen that tasks are long, and has dealt none of these."""
+    [first] = cases(1, "cuda")
+    scheduler = scheduler_of([first, *wanted], rounds=1, gpu=[GPU])
+    [(node, task)] = dealt(scheduler)
+    scheduler.finish(node, task, [rows(task)[0] | {"duration_s": 10}])
+    scheduler.add_node("a", [offer])
+    return scheduler
+
+
+def test_long_tasks_do_not_queue_on_a_node_while_another_might_come_free():
+    assert len(dealt(after_a_long_task(cases(100), XEON))) == 4
+
+
+def test_narrow_long_tasks_fill_the_cores_that_wide_ones_leave_and_no_more():
+    scheduler = after_a_long_task(cases(2, threads=6) + cases(20), EPYC)
+    tasks = dealt(scheduler)
+    assert [task.case.threads for _, task in tasks] == [6, 1, 1]
+    node, wide = tasks[0]
+    scheduler.finish(node, wide, [rows(wide)[0] | {"duration_s": 10}])
+    assert [task.case.threads for _, task in dealt(scheduler)] == [6]
+
+
+def test_a_much_longer_case_does_not_leave_its_last_round_to_the_end():
+    slow, *others = cases(40)
+    scheduler = scheduler_of([slow, *others], a=[Offer("cpu", "xeon", 1)])
+    order = []
+    while tasks := dealt(scheduler):
+        for node, task in tasks:
+            took = 100 if task.case == slow else 2
+            scheduler.finish(node, task, [rows(task)[0] | {"duration_s": took}])
+            order.append(task.case)
+    assert len(order) == 120
+    assert slow not in order[-40:]
+
+
+@pytest.mark.parametrize("widths", [(1, 4, 16), (1, 2, 3, 6, 12)])
+def test_uneven_cases_on_simulated_nodes_end_near_the_ideal_time(widths):
+    workload = Workload("uneven", 800, widths, median_s=5, sigma=0.7)
+    assert 1 <= Simulation(workload, nodes=10, seed=0).run().over_ideal < 1.1
