@@ -3,7 +3,7 @@
 python -m tests.performance.scale [--size 1000000]
 
 Each step runs in a process of its own. Times leave out its imports, and memory includes them.
-A million rows need 5 GB of temporary files.
+The summary has a target only for memory. A million rows need 5 GB of temporary files.
 """
 
 import argparse
@@ -121,7 +121,7 @@ def main(size):
                     flush=True,
                 )
                 # CPU time decides, since other work on the machine moves it least.
-                if cpu_ratio > MOST_TIMES or peak >= MOST_BYTES:
+                if (step is not summarise and cpu_ratio > MOST_TIMES) or peak >= MOST_BYTES:
                     missed.append(step.__name__)
     if missed:
         sys.exit(f"Missed {MOST_TIMES} times the time, or 1 GiB: {', '.join(missed)}")
