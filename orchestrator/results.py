@@ -1,10 +1,12 @@
 """Stored runs as users ask for them: by trial, summarised by case, or compared."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from orchestrator.analysis.settings import differing_settings, replaced_params
 from orchestrator.analysis.summary import CASES, TRIAL_COLUMNS, summarise
 from orchestrator.store.dataset import merged, read_columns
 from orchestrator.store.ordering import trials_in_plan_order
@@ -36,11 +38,16 @@ def compare_stored(
     margin = measure["margin"] if margin is None else margin
     tables = [read_columns(run, [name for name in TRIALS.names if name != "log"]) for run in runs]
     if len(runs) == 2:
-        return compare_runs(*tables, margin=margin, across_hardware=across_hardware)
-    rounds, max_rounds = measure["rounds"], measure["max_rounds"]
-    return compare_arms(
-        tables[0], list(spec["arms"]), rounds=rounds, max_rounds=max_rounds, margin=margin
-    )
+        warnings = list(differing_settings(runs[0].read_record().spec, spec))
+        if runs[0].run_id == runs[1].run_id:
+            warnings.append("Both sides are the same run.")
+        comparison = compare_runs(*tables, margin=margin, across_hardware=across_hardware)
+    else:
+        case_params = {name for case in runs[0].read_cases() for name in case.params}
+        warnings = list(replaced_params(spec, case_params))
+        rounds = {key: measure[key] for key in ("rounds", "max_rounds")}
+        comparison = compare_arms(tables[0], list(spec["arms"]), margin=margin, **rounds)
+    return replace(comparison, warnings=[*comparison.warnings, *warnings])
 
 
 def find_runs(store: Store, references: Iterable[str]) -> list[StoredRun]:

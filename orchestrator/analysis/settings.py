@@ -1,0 +1,27 @@
+"""What the specs behind a comparison say that its rows do not."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from orchestrator.errors import UsageError
+from orchestrator.formatting import format_params
+
+Spec = Mapping[str, Any]
+
+
+def differing_settings(baseline: Spec, new: Spec) -> Iterator[str]:
+    """Warnings for two runs that were timed differently. Raises if they timed different things."""
+    on_gpus = "cuda" in baseline["devices"] and "cuda" in new["devices"]
+    for key in ("gpu_time", "cold_l2", "min_time", "warmup", "packing"):
+        before, after = baseline["measure"][key], new["measure"][key]
+        difference = f"The runs differ in `measure.{key}` ({before}, then {after})"
+        if before != after and key not in ("gpu_time", "cold_l2"):
+            yield f"{difference}, which alone can change a time."
+        elif before != after and on_gpus:
+            raise UsageError(f"{difference}, so their GPU times do not compare.")
+
+
+def replaced_params(spec: Spec, case_params: set[str]) -> Iterator[str]:
+    for name, arm in spec["arms"].items():
+        if replaced := {key: value for key, value in arm["params"].items() if key in case_params}:
+            yield f"Arm {name} ran with {format_params(replaced)}, whatever a case's label says."
