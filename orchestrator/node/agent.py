@@ -4,6 +4,7 @@ import contextlib
 import queue
 import resource
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -31,6 +32,8 @@ from orchestrator.node.topology import detect_topology
 from orchestrator.node.workspace import Workspace
 
 HEARTBEAT_S = 2
+_WELL_STOCKED = 12  # tasks for each core, which happens only when they are very short
+_GATHER_S = 0.15
 _START_ATTEMPTS = 3
 _CORES_FOR_EACH_ROUND_AHEAD = 8
 _MOST_ROUNDS_AHEAD = 4
@@ -68,6 +71,8 @@ class Agent:
         events = []
         with contextlib.suppress(queue.Empty):
             events.append(self._events.get(timeout=HEARTBEAT_S))
+            if self._queues["cpu"].qsize() > _WELL_STOCKED * self._resources.capacity:
+                time.sleep(_GATHER_S)  # so that one message and one disk sync serve many rows
             while True:
                 events.append(self._events.get_nowait())
         return [event for event in events if event]

@@ -140,9 +140,10 @@ class TaskRunner:
         self, trials: Sequence[Trial], presence: Presence, cpus: list[int]
     ) -> Iterator[None]:
         presence.count_afresh()
-        stolen_before = steal_seconds(cpus)
+        # The kernel counts steal in ticks of 10 ms, which say nothing about a single call.
+        stolen_before = steal_seconds(cpus) if self._job.settings.min_time else None
         yield
-        stolen = steal_seconds(cpus)
+        stolen = None if stolen_before is None else steal_seconds(cpus)
         for trial in trials:
             trial.row |= {"neighbours": presence.neighbours, "alone": presence.alone}
             if stolen is not None and stolen_before is not None:

@@ -43,7 +43,7 @@ class Templates:
         self._workspace = workspace
         self._arms = arms
         self._berth = berth
-        self._preload = _own_modules(workspace.target)
+        self._preload = _loadable(workspace.target)
         self._rounds: list[RoundTemplates] = []
         self._live: set[Template] = set()
         self._lock = threading.Lock()
@@ -74,7 +74,7 @@ class Templates:
             templates.users -= 1
 
     def preload_compiler(self) -> None:
-        self._preload = (*_own_modules(self._workspace.target), "sweeps.harness.compiler")
+        self._preload = (*_loadable(self._workspace.target), "sweeps.harness.compiler")
 
     def pids(self) -> Iterator[int]:
         return (template.pid for template in self._live.copy() if template.pid)
@@ -129,8 +129,9 @@ class Templates:
         self._live.discard(template)
 
 
-def _own_modules(target: Target) -> tuple[str, ...]:
-    """The modules that a trial will need and that are known to be safe to import before a fork."""
+def _loadable(target: Target) -> tuple[str, ...]:
+    """What a template may load for its trials: our own modules, and a user's file to compile."""
     if target.lists_its_cases:
         return (f"sweeps.adapters.{target.kind}",)
-    return (target.location,) if target.location.startswith("sweeps.benchmarks.") else ()
+    is_safe = target.kind == "file" or target.location.startswith("sweeps.benchmarks.")
+    return (target.location,) if is_safe else ()

@@ -13,6 +13,8 @@ from orchestrator.run.backlog import LONG_TASK_S, Backlog, Progress
 MOST_ATTEMPTS = 4
 # A node holds this many times the work that it can run at once, so it never waits for the next.
 _STOCK = 2
+# Of very short tasks it holds more, so that one exchange with the driver serves many.
+_STOCK_S, _MOST_STOCK = 0.5, 32
 T = TypeVar("T")
 
 
@@ -181,11 +183,15 @@ class Scheduler:
         self._add_load(name, offer, -task.case.threads)
         return progress
 
+    def _stock(self) -> int:
+        usual_s = self.backlog.usual_s
+        return min(max(int(_STOCK_S / usual_s), _STOCK), _MOST_STOCK) if usual_s else _STOCK
+
     def _add_load(self, name: str, offer: Offer, threads: int) -> None:
         node = self._nodes[name]
         node.load[offer] += threads
         _include(self._idle, name, not node.tasks)
-        _include(self._with_room[offer], name, node.load[offer] < _STOCK * offer.capacity)
+        _include(self._with_room[offer], name, node.load[offer] < self._stock() * offer.capacity)
         _include(self._with_queue, (name, offer), node.load[offer] > offer.capacity)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
+import zlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -14,6 +16,7 @@ from sweeps.harness.tensors import has_storage, is_dense
 # The relative error allowed, in units of the dtype's epsilon for each doubling of the size.
 _SLACK = 16
 _SLACK_IN_HALF_PRECISION = 0.5  # Kernels accumulate these in float32, and round once.
+_SMALL_BYTES = 2**16
 _CHUNK = 2**16  # elements compared at a time, so that the temporaries stay in cache
 
 
@@ -29,16 +32,19 @@ def check_devices(tensors: Iterable[tuple[str, torch.Tensor]], device: str, role
 def fingerprints(tensors: Mapping[str, torch.Tensor]) -> dict[str, tuple[int, int]]:
     """Values that change when a tensor does, found without copying it."""
     return {
-        # The version misses writes that bypass torch, and the sum misses those that cancel out.
-        name: (0 if tensor.is_inference() else tensor._version, _sum_of_bits(tensor))
+        # The version misses writes that bypass torch, and a checksum those that cancel out.
+        name: (0 if tensor.is_inference() else tensor._version, _checksum(tensor))
         for name, tensor in tensors.items()
     }
 
 
-def _sum_of_bits(tensor: torch.Tensor) -> int:
+def _checksum(tensor: torch.Tensor) -> int:
     if not has_storage(tensor):
         return 0
     storage = tensor.untyped_storage()
+    if tensor.is_cpu and storage.nbytes() <= _SMALL_BYTES:
+        # In a new process, torch's first sum costs more than this does.
+        return zlib.crc32(ctypes.string_at(storage.data_ptr(), storage.nbytes()))
     words = torch.empty(0, dtype=torch.int64, device=tensor.device)
     return int(words.set_(storage, 0, (storage.nbytes() // 8,)).sum())  # type: ignore[call-overload]
 

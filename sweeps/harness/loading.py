@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import importlib
-import importlib.util
 import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from sweeps.harness.failures import Failure
@@ -43,12 +43,16 @@ def import_file(path: Path) -> ModuleType:
     """Imports a file as `python file.py` would see it, with its neighbours importable."""
     sys.path.insert(0, str(path.parent))
     name = f"{path.stem}_benchmark" if path.stem in sys.modules else path.stem
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
-        raise Failure(f"{path} is not a Python file")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    exec(compiled(path), vars(module))
     return module
+
+
+@functools.cache
+def compiled(path: Path) -> CodeType:
+    """A template calls this too, so that its trials find the work done."""
+    return compile(path.read_bytes(), path, "exec", dont_inherit=True)
 
 
 def build_workload(benchmark: Callable[..., Any], request: Request) -> Workload:

@@ -13,9 +13,11 @@ import os
 import select
 import signal
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NoReturn
 
 from sweeps.harness import processes, trial
+from sweeps.harness.loading import compiled
 from sweeps.harness.memory import collapse_into_huge_pages
 from sweeps.harness.protocol import Channel
 from sweeps.harness.software import describe_software
@@ -120,8 +122,12 @@ class Template:
 
 def run(descriptor: int, preload: list[str]) -> NoReturn:
     control = Channel.from_descriptor(descriptor)
-    for module in preload:
-        importlib.import_module(module)
+    for name in preload:
+        if name.startswith("/"):
+            with contextlib.suppress(SyntaxError, ValueError):  # The probe reports it.
+                compiled(Path(name))
+        else:
+            importlib.import_module(name)
     processes.adopt_orphans()
     trial.prepare_for_forks()
     template = Template(control)

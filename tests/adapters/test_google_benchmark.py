@@ -294,6 +294,7 @@ def test_the_shipped_config_runs(build):
         assert row["iqr_s"] is not None
 
 
+@pytest.mark.usefixtures("build")
 def test_two_builds_of_a_binary_are_compared_back_to_back(project):
     for name, seconds in [("old", 0.001), ("new", 0.003)]:
         source = f"""
@@ -304,9 +305,9 @@ def test_two_builds_of_a_binary_are_compared_back_to_back(project):
             BENCHMARK(fixed)->UseManualTime();
             BENCHMARK_MAIN();
         """
-        compile_cpp(
-            project.write(f"{name}.cpp", source), "-o", project.folder / name
-        ).check_returncode()
+        libraries = ["-lbenchmark", "-pthread"]
+        built = compile_cpp("-xc++", "-", "-o", project.folder / name, *libraries, source=source)
+        assert built.returncode == 0, built.stderr
     arms = {"old": {}, "new": {"binary": "new"}}
     project.write_spec({"google_benchmark": "old"}, {"max_rounds": 1}, arms=arms)
     project.submit()

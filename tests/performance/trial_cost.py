@@ -17,7 +17,7 @@ from tests.support.project import Project
 
 ONE_CORE = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
 TRIALS = 300
-REPEATS = 3
+REPEATS = 5
 
 BENCHMARK = """
 import torch
