@@ -162,5 +162,7 @@ if __name__ == "__main__":
     )
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     for scenario in sys.argv[1:] or SCENARIOS:
-        for label, measure in [("sweep", with_sweep), ("Timer", with_timer), ("asv", with_asv)]:
-            report(scenario, label, measure)
+        report(scenario, "sweep", with_sweep)
+        report(scenario, "Timer", with_timer)
+        if scenario in ("identical", "5%"):
+            report(scenario, "asv", with_asv)
