@@ -10,6 +10,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that no test process is left alone with one at the end."""
+    items.sort(key=lambda item: (item.path.parent.name != "end_to_end", item.path))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _apart_from_real_runs(tmp_path_factory):
     """No test joins the developer's cluster, writes to their store or waits for their cores."""

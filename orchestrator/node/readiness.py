@@ -18,7 +18,9 @@ def probe(template: Template, target: Target, job: Job, allowance: Allowance) ->
         trial.step("probe", target=asdict(target), gpus=job.wants_gpus and allowance.gpus != 0)
     if trial.failed:
         message, log = trial.row["message"], trial.log.text().strip()
-        details = log if log.endswith(message) else f"{message}\n{log}".strip()
+        earlier, _, last_line = log.rpartition("\n")
+        # A traceback ends with the message, less any advice that was added to it.
+        details = f"{earlier if message.startswith(last_line) else log}\n{message}".strip()
         raise CannotLoad(template.arm.prefix + details)
     return trial.row | template.software
 

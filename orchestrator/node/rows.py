@@ -29,7 +29,8 @@ def finish_row(fields: Row) -> Row:
 
 def _is_disturbed(row: Row) -> bool:
     lost = (row.get("preempted_s") or 0) + max(0, (row.get("steal_s") or 0) - _STEAL_TICK_S)
-    return bool(lost > _DISTURBED_SHARE * sum(row["samples_s"]) * row["calls_per_block"])
+    timed = sum(row["samples_s"]) * (row["calls_per_block"] or 0)  # A binary may not say.
+    return bool(timed and lost > _DISTURBED_SHARE * timed)
 
 
 def summarise_samples(samples: Sequence[float]) -> Row:

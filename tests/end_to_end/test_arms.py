@@ -8,20 +8,27 @@ from tests.support.hosts import bare_python
 from tests.support.project import Project, linux_only
 
 BENCHMARK = """
-    import importlib.util, json, os, time, torch
+    import json, os, time, torch
     import psutil
+    from pathlib import Path
+
+    def is_stopped(process):
+        try:
+            return "\\tT (stopped)" in Path(f"/proc/{process.pid}/status").read_text()
+        except OSError:
+            return False
 
     def bench(kind, delay=0.001):
         assert kind != "breaks" or os.environ["ARM"] == "old"
         me = psutil.Process()
-        others = [p for template in me.parents()[2].children() for p in template.children(True)]
+        others = me.parents()[2].children(recursive=True)
         print(json.dumps({"input": torch.rand(1).item(), "template": me.ppid()}))
         seconds = delay if kind == "slows" else 0.001
 
         def call():
             time.sleep(seconds)
             if kind == "watches":
-                print(time.time(), any(p.status() == "stopped" for p in others if p != me))
+                print(time.time(), any(map(is_stopped, others)))
 
         return call
 """
