@@ -47,17 +47,19 @@ def _arms(spec: Spec, folder: Path) -> list[Arm]:
     arms = [
         Arm(
             name,
-            arm.python and _interpreter(arm.python, folder),
+            _interpreter(arm.python or spec.python, folder),
             spec.env | arm.env,
             arm.params,
             arm.binary and resolve(Existing(google_benchmark=arm.binary), folder).location,
         )
         for name, arm in spec.arms.items()
     ]
-    return arms or [Arm(env=spec.env)]
+    return arms or [Arm(python=_interpreter(spec.python, folder), env=spec.env)]
 
 
-def _interpreter(python: str, folder: Path) -> str:
+def _interpreter(python: str | None, folder: Path) -> str | None:
+    if python is None:
+        return None
     # Links are not followed: a virtual environment's python is one, and leads out of it.
     path = Path(os.path.normpath(folder / os.path.expanduser(python)))  # noqa: PTH111
     return str(path / "bin/python" if path.is_dir() else path)

@@ -202,11 +202,20 @@ class Spec(Section):
     cases: Annotated[list[Block], Field(min_length=1), one_or_more(Block)] = Field(
         [Block()], description="Blocks of cases, which are joined."
     )
+    implied: Params = Field(
+        {}, description="For history: the value of each new param that earlier runs implied."
+    )
     devices: Annotated[list[Device], Field(min_length=1), one_or_more(Device)] = Field(
         ["cpu"], description="`cuda` also means ROCm."
     )
     threads: Annotated[list[Count], Field(min_length=1), one_or_more(Count)] = Field(
         [1], description="Thread counts of CPU cases. GPU cases run once, with one thread."
+    )
+    python: RelativePath | None = Field(
+        None, description="The interpreter of every trial whose arm names none. Default: sweep's."
+    )
+    prepare: str | None = Field(
+        None, description="A shell command that each node runs once, before its first trial."
     )
     env: Environment = Field({}, description="Environment variables for every trial.")
     files: Annotated[list[RelativePath], one_or_more(Text, least=0)] = Field(
