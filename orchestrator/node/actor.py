@@ -14,4 +14,7 @@ class AgentActor(Agent):
         added_by_ray = {"runtime_resources", "thirdparty_files"}
         kept = [entry for entry in entries if entry and added_by_ray.isdisjoint(Path(entry).parts)]
         os.environ["PYTHONPATH"] = os.pathsep.join(kept)
+        os.environ.pop(
+            "OMP_NUM_THREADS", None
+        )  # Ray sets 1, which `nproc` in `prepare` would obey.
         super().__init__(job, allowance)

@@ -23,6 +23,7 @@ from orchestrator.node.messages import (
     Task,
     Unusable,
 )
+from orchestrator.node.preparation import Preparation
 from orchestrator.node.readiness import probe, usable_gpus
 from orchestrator.node.resources import Resources
 from orchestrator.node.tasks import Crowded, TaskRunner
@@ -57,6 +58,7 @@ class Agent:
             detect_topology(), job, allowance, lambda: self._templates.pids(), self._report_wait
         )
         self._workspace = Workspace(job)
+        self._preparation = Preparation(self._workspace, resources, self._note)
         self._templates: Templates = Templates(self._workspace, job.arms, resources.berth)
         self._runner = TaskRunner(job, self._workspace, resources, self._preload_compiler)
         self._spawn(resources.memory.run)
@@ -82,6 +84,7 @@ class Agent:
         self._resources.close()
         for tasks in self._queues.values():
             tasks.put(None)
+        self._preparation.close()
         self._templates.close()
         self._workspace.remove()
         self._events.put(None)
@@ -105,6 +108,8 @@ class Agent:
 
     def _start(self) -> None:
         job, resources = self._job, self._resources
+        if job.prepare:
+            self._preparation.run_once(job.prepare)
         templates = self._take_templates(0)
         probes = {
             each.arm.name: probe(each, self._workspace.target_of(each.arm), job, self._allowance)
@@ -170,7 +175,10 @@ class Agent:
             self._templates.preload_compiler()
 
     def _report_wait(self) -> None:
-        self._events.put(Notice(self._node, "waiting for cores that other trials hold"))
+        self._note("waiting for cores that other trials hold")
+
+    def _note(self, text: str) -> None:
+        self._events.put(Notice(self._node, text))
 
 
 def _raise_descriptor_limit() -> None:

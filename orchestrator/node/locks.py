@@ -24,6 +24,13 @@ class HostLocks:
     def wait_for(self, name: str, *, exclusive: bool) -> int:
         return self._lock(name, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
 
+    def mark(self, name: str) -> None:
+        """Unlike a lock, a mark outlives its process."""
+        _create_for_everyone(Path(self._folder, name))
+
+    def is_marked(self, name: str) -> bool:
+        return Path(self._folder, name).exists()
+
     def _lock(self, name: str, operation: int) -> int:
         path = f"{self._folder}/{name}"
         try:

@@ -14,7 +14,7 @@ Row = dict[str, Any]
 @dataclass(frozen=True)
 class Arm:
     name: str = DEFAULT_ARM
-    python: str | None = None
+    python: str | None = None  # an interpreter, or a virtual environment
     env: dict[str, str] = field(default_factory=dict)
     params: dict[str, Any] = field(default_factory=dict)
     binary: str | None = None  # on the driver
@@ -30,6 +30,12 @@ class ShippedFile:
     path: str  # absolute, on the driver
     content: bytes
     executable: bool
+
+
+@dataclass(frozen=True)
+class Prepare:
+    command: str
+    scope: str  # A host runs a command once for each.
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,7 @@ class Job:
     memory_limit: int | None
     most_threads: int
     most_rounds: int
+    prepare: Prepare | None
 
 
 @dataclass(frozen=True)

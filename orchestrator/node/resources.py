@@ -56,6 +56,15 @@ class Resources:
         self._cores_for_memory[case.case_id] = self.capacity
 
     @contextlib.contextmanager
+    def every_core(self) -> Iterator[Lease]:
+        """For a build, which would spoil the times of any run that shares the host."""
+        lease = self._pool.acquire(self.capacity)
+        try:
+            yield lease
+        finally:
+            self._pool.release(lease)
+
+    @contextlib.contextmanager
     def berth(self) -> Iterator[set[int] | None]:
         """A core for importing torch, which disturbs its neighbours as much as a trial does."""
         lease = self._pool.acquire(1)

@@ -10,10 +10,11 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Sequence
+from typing import IO
 
 from orchestrator.node.environment import describe_environment, trial_environment
 from orchestrator.node.messages import Arm
-from orchestrator.node.workspace import Workspace, harness_command
+from orchestrator.node.workspace import Workspace, harness_command, interpreter_of
 from sweeps.harness.processes import kill_group
 from sweeps.harness.protocol import Channel, Message
 
@@ -39,6 +40,11 @@ class MachineFault(Exception):
 
 class CannotLoad(MachineFault):
     """The benchmark or an arm's interpreter does not work here, so another try would not help."""
+
+
+def tail_of(output: IO[bytes]) -> str:
+    output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_TAIL_BYTES))
+    return output.read().decode(errors="replace").strip() or "no output"
 
 
 class Template:
@@ -100,11 +106,10 @@ class Template:
         self.wait_until_gone()
         if self._process.returncode in _KILLED:
             raise MachineFault("a template was killed, or hung, while it started")
-        self._output.seek(max(0, self._output.seek(0, 2) - _OUTPUT_TAIL_BYTES))
-        output = self._output.read().decode(errors="replace").strip() or "no output"
+        output = tail_of(self._output)
         if output.endswith("No module named 'torch'"):
             output = "it is not installed there"
-        python = self.arm.python or "Python"
+        python = interpreter_of(self.arm) if self.arm.python else "Python"
         raise CannotLoad(f"{self.arm.prefix}{python} did not start with torch: {output}")
 
     def is_alive(self) -> bool:

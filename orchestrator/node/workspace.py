@@ -19,9 +19,15 @@ _HARNESS = Path(sweeps.__file__).parent
 _PREFIX = "sweep-workspace-"
 
 
+def interpreter_of(arm: Arm) -> str:
+    """Decided on the node, where `prepare` may only just have made the virtual environment."""
+    python = arm.python or sys.executable
+    return f"{python}/bin/python" if Path(python).is_dir() else python
+
+
 def harness_command(arm: Arm, harness: Path, module: str) -> list[str]:
     """Runs the `main` of one of the harness's modules in the arm's interpreter."""
-    return [arm.python or sys.executable, "-u", "-c", _BOOT.format(module), str(harness)]
+    return [interpreter_of(arm), "-u", "-c", _BOOT.format(module), str(harness)]
 
 
 def link_harness(folder: Path) -> Path:

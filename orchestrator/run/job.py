@@ -2,17 +2,20 @@
 
 import glob
 import os
+import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
 from orchestrator.case import Case, canonical_json
 from orchestrator.errors import UsageError
-from orchestrator.node.messages import Arm, Job, Ready
+from orchestrator.node.messages import Arm, Job, Prepare, Ready
 from orchestrator.run.shipping import collect_files
 from orchestrator.spec.benchmark import resolve
 from orchestrator.spec.model import Existing, Spec
 from orchestrator.spec.problems import KeyProblem, suggest
 from sweeps.harness.protocol import Settings
+
+_THIS_DRIVER = uuid.uuid4().hex
 
 
 def make_job(spec: Spec, spec_path: Path) -> Job:
@@ -23,6 +26,7 @@ def make_job(spec: Spec, spec_path: Path) -> Job:
     except KeyProblem as problem:
         raise UsageError(f"{spec_path}: benchmark: {problem}") from None
     measure = spec.measure
+    scope = os.environ.get("SWEEP_PREPARE_SCOPE") or _THIS_DRIVER
     return Job(
         target=target,
         folder=str(folder),
@@ -40,6 +44,7 @@ def make_job(spec: Spec, spec_path: Path) -> Job:
         memory_limit=int(measure.memory_limit) if measure.memory_limit else None,
         most_threads=max(spec.threads),
         most_rounds=measure.max_rounds if spec.arms else measure.rounds,
+        prepare=Prepare(spec.prepare, scope) if spec.prepare else None,
     )
 
 
@@ -61,8 +66,7 @@ def _interpreter(python: str | None, folder: Path) -> str | None:
     if python is None:
         return None
     # Links are not followed: a virtual environment's python is one, and leads out of it.
-    path = Path(os.path.normpath(folder / os.path.expanduser(python)))  # noqa: PTH111
-    return str(path / "bin/python" if path.is_dir() else path)
+    return os.path.normpath(folder / os.path.expanduser(python))  # noqa: PTH111
 
 
 def identical_arms(job: Job, ready: Ready) -> list[str]:

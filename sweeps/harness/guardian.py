@@ -8,6 +8,8 @@ from __future__ import annotations
 import os
 import signal
 import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 from sweeps.harness import processes
 
@@ -15,14 +17,24 @@ from sweeps.harness import processes
 def main() -> None:
     descriptor, *preload = sys.argv[1:]
     del sys.argv[1:]  # A benchmark may parse them.
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # A Ray worker passes SIGINT on blocked.
-    processes.adopt_orphans()
-    template_pid = os.fork()
-    if template_pid == 0:
+
+    def run_template() -> NoReturn:
         from sweeps.harness import template  # This imports torch.
 
         template.run(int(descriptor), preload)
-    os.close(int(descriptor))
-    _, status = os.waitpid(template_pid, 0)
+
+    guard(run_template, handed_over=[int(descriptor)])
+
+
+def guard(work: Callable[[], NoReturn], handed_over: Sequence[int] = ()) -> NoReturn:
+    """Does the work in a child, and exits as it did once nothing that it started is left."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # A Ray worker passes SIGINT on blocked.
+    processes.adopt_orphans()
+    child = os.fork()
+    if child == 0:
+        work()
+    for descriptor in handed_over:
+        os.close(descriptor)
+    _, status = os.waitpid(child, 0)
     processes.kill_children()
     os._exit(128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
