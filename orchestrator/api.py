@@ -1,20 +1,16 @@
 """The Python API. Worker nodes import this module, so its heavy imports wait until a call."""
 
-import json
 import os
-import subprocess
-import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.errors import ExitCode, SweepError, UsageError
+from orchestrator.child import run_child, set_options
 
 if TYPE_CHECKING:
     import pyarrow
 
 DEFAULT_STORE = "sweep-results"
-_LINES_OF_ERROR = 60
 
 
 def submit(
@@ -24,6 +20,7 @@ def submit(
     address: str | None = None,
     tags: Iterable[str] = (),
     overrides: Mapping[str, Any] | None = None,
+    labels: Mapping[str, str] | None = None,
 ) -> str:
     """Runs a sweep to its end, and returns the run's id. Failed cases are rows, not exceptions.
 
@@ -31,28 +28,9 @@ def submit(
     cannot start or finish.
     """
     options = [f"--tag={tag}" for tag in ([tags] if isinstance(tags, str) else tags)]
-    options += [
-        f"--set={key}={json.dumps(value, ensure_ascii=False)}"
-        for key, value in (overrides or {}).items()
-    ]
+    options += [f"--label={key}={value}" for key, value in (labels or {}).items()]
     options += [f"--store={_location(store)}", *([f"--address={address}"] if address else [])]
-    # A process of its own, because Ray takes over signals and settings that are the caller's.
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "orchestrator",
-        "submit",
-        "--json",
-        *options,
-        "--",
-        str(spec),
-    ]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode in (ExitCode.DONE, ExitCode.CASE_FAILED) and done.stdout:
-        return str(json.loads(done.stdout.splitlines()[-1])["run_id"])
-    error = UsageError if done.returncode == ExitCode.USAGE else SweepError
-    raise error("\n".join(done.stderr.splitlines()[-_LINES_OF_ERROR:]))
+    return run_child("submit", str(spec), options + set_options(overrides or {})).finished_run()
 
 
 def load(*runs: str, store: str | Path | None = None, by_case: bool = False) -> "pyarrow.Table":

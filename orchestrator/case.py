@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.errors import UsageError
 from orchestrator.formatting import format_params, plural
 
 canonical_json = json.JSONEncoder(
@@ -37,3 +39,13 @@ class Case:
     def __str__(self) -> str:
         place = plural(self.threads, "thread") if self.device == "cpu" else self.device
         return f"{format_params(self.params)} ({place})".lstrip()
+
+
+def find_case(cases: Iterable[Case], prefix: str, listing_command: str) -> Case:
+    matches = [case for case in cases if case.case_id.startswith(prefix)]
+    if len(matches) != 1:
+        problem = f"{len(matches)} cases have" if matches else "No case has"
+        raise UsageError(
+            f"{problem} an id that starts with `{prefix}`. `{listing_command}` lists them."
+        )
+    return matches[0]

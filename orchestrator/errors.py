@@ -24,3 +24,7 @@ class UsageError(SweepError):
     """A bad spec, benchmark or argument. Nothing was run."""
 
     exit_code = ExitCode.USAGE
+
+
+class DamagedRecord(SweepError):
+    """One record cannot be read, though the rest of its store may be."""

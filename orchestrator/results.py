@@ -1,6 +1,6 @@
 """Stored runs as users ask for them: by trial, summarised by case, or compared."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -8,10 +8,13 @@ import pyarrow as pa
 
 from orchestrator.analysis.settings import differing_settings, replaced_params
 from orchestrator.analysis.summary import CASES, TRIAL_COLUMNS, summarise
-from orchestrator.store.dataset import merged, read_columns
+from orchestrator.errors import UsageError
+from orchestrator.row_filter import RowFilter
+from orchestrator.store.dataset import merged, param_columns, read_columns, trial_batches
 from orchestrator.store.ordering import trials_in_plan_order
-from orchestrator.store.runs import Store, StoredRun
+from orchestrator.store.runs import Selection, Store
 from orchestrator.store.schema import TRIALS
+from orchestrator.store.stored_run import StoredRun
 
 if TYPE_CHECKING:
     from orchestrator.analysis.comparison import Comparison
@@ -50,12 +53,43 @@ def compare_stored(
     return replace(comparison, warnings=[*comparison.warnings, *warnings])
 
 
-def find_runs(store: Store, references: Iterable[str]) -> list[StoredRun]:
-    """Each once, however often it is named."""
-    return list({run.run_id: run for run in map(store.find, references)}.values())
+def find_runs(
+    store: Store, references: Sequence[str], selection: Selection | None = None
+) -> list[StoredRun]:
+    """Those that are named, each once, or else those that are selected."""
+    is_selective = selection not in (None, Selection())
+    if bool(references) == is_selective:
+        raise UsageError(
+            "Name runs, such as `latest`, or choose them by name, days and labels, but not both."
+        )
+    if references:
+        return list({run.run_id: run for run in map(store.find, references)}.values())
+    # A merged history must not silently lack a run.
+    if runs := [run for run, _ in store.select(selection, skip_damaged=False)]:
+        return runs
+    raise UsageError(f"No run in {store.location} matches. `sweep runs` lists them.")
 
 
-def read_runs(runs: list[StoredRun], *, by_case: bool) -> pa.RecordBatchReader:
-    if by_case:
-        return merged(runs, CASES, _summary_batches)
-    return merged(runs)
+def read_runs(
+    runs: Sequence[StoredRun],
+    *,
+    by_case: bool,
+    tags: Sequence[str] = (),
+    where: Sequence[str] = (),
+    pace: Callable[[Sequence[StoredRun]], Iterable[StoredRun]] = iter,
+) -> pa.RecordBatchReader:
+    """`pace` yields the runs in turn, and so can show how far the reading is."""
+    params = param_columns(runs)
+    schema, batches_of = (CASES, _summary_batches) if by_case else (TRIALS, trial_batches)
+    row_filter = RowFilter(tags, where, params.names)
+
+    def kept() -> Iterator[pa.RecordBatch]:
+        is_empty = True
+        for run in pace(runs):
+            for batch in filter(len, map(row_filter.apply, batches_of(run))):
+                is_empty = False
+                yield batch
+        if is_empty and (tags or where):
+            raise UsageError("No row passes the filters.")
+
+    return merged(runs, params, schema, kept())

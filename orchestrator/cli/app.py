@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from orchestrator.cli import comparing, diagnosing, inspecting, planning, running
+from orchestrator.cli import (
+    bisecting,
+    comparing,
+    diagnosing,
+    downloading,
+    inspecting,
+    planning,
+    running,
+    scheduling,
+    serving,
+    tracking,
+)
 from orchestrator.cli.output import print_error
 from orchestrator.errors import ExitCode, SweepError
 from orchestrator.interrupts import handle_interrupts
@@ -28,7 +39,11 @@ for command in (
     inspecting.show,
     inspecting.logs,
     comparing.compare,
-    inspecting.download,
+    downloading.download,
+    scheduling.nightly,
+    tracking.history,
+    bisecting.bisect,
+    serving.serve,
     diagnosing.repro,
     diagnosing.doctor,
     planning.schema,

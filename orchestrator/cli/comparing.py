@@ -14,7 +14,7 @@ from orchestrator.errors import ExitCode, UsageError
 if TYPE_CHECKING:
     from orchestrator.analysis.comparison import Comparison
     from orchestrator.reports.wording import Repro
-    from orchestrator.store.runs import StoredRun
+    from orchestrator.store.stored_run import StoredRun
 
 
 def compare(
@@ -102,7 +102,7 @@ def _repro(store: str) -> "Repro":
 
 def _write_report(comparison: "Comparison", repro: "Repro", path: Path) -> None:
     from orchestrator.reports import html, markdown
-    from orchestrator.store.files import atomic_write
+    from orchestrator.storage.files import atomic_write
 
     render = html.render if path.suffix.lower() == ".html" else markdown.render
     with atomic_write(path) as file:

@@ -1,7 +1,6 @@
 """The commands that read the store."""
 
 import json
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,12 +10,11 @@ from orchestrator.cli import options
 from orchestrator.cli.output import (
     make_console,
     plain,
-    print_error,
     print_json_lines,
     print_table,
     status_text,
 )
-from orchestrator.errors import SweepError, UsageError
+from orchestrator.errors import UsageError
 from orchestrator.formatting import format_params, plural
 from orchestrator.status import FAILURES
 
@@ -25,6 +23,10 @@ _LISTED_CASES = 500
 
 
 def runs(
+    name: options.SweepName = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    labels: options.WantedLabels = None,
     store: options.StoreLocation = DEFAULT_STORE,
     everything: options.Everything = False,
     as_json: options.AsJson = False,
@@ -34,21 +36,19 @@ def runs(
     Example: `sweep runs --store /data/sweeps`
     """
     from orchestrator.cli.views import describe_tally, describe_time
-    from orchestrator.store.runs import Store
+    from orchestrator.store.runs import Selection, Store
 
-    stored = Store(store).runs()[::-1]
-    listed = []
-    for run in stored if everything or as_json else stored[:_LISTED_RUNS]:
-        try:
-            listed.append((run.state(), run.read_record()))
-        except SweepError as error:
-            print_error(str(error))
+    selection = Selection(name, since, until, options.parse_labels(labels))
+    stored = Store(store).select(selection)[::-1]
+    shown = stored if everything or as_json else stored[:_LISTED_RUNS]
+    listed = [(run.state(record), record) for run, record in shown]
     if as_json:
         print_json_lines(record.overview(state) for state, record in listed)
         return
     console = make_console()
     if not stored:
-        console.print(plain(f"There are no runs in {store}. Start one with `sweep submit SPEC`."))
+        none = f"There are no runs in {store}. Start one with `sweep submit SPEC`."
+        console.print(plain(none if selection == Selection() else f"No run in {store} matches."))
         return
     rows: list[list[Any]] = [
         [
@@ -57,11 +57,15 @@ def runs(
             status_text(state),
             describe_time(record),
             describe_tally(record.tally),
+            format_params(record.labels),
         ]
         for state, record in listed
     ]
     print_table(
-        console, ["run", "sweep", "state", "took", "cases"], rows, wrapping={"sweep", "cases"}
+        console,
+        ["run", "sweep", "state", "took", "cases", "labels"],
+        rows,
+        wrapping={"sweep", "cases", "labels"},
     )
     if not everything and len(stored) > _LISTED_RUNS:
         console.print(f"... and {len(stored) - _LISTED_RUNS:,} more; --all lists them")
@@ -90,6 +94,7 @@ def status(
         ("Because", state == "interrupted" and record.stop_reason),
         ("Cases", f"{describe_tally(record.tally)} ({plural(record.tally.trials, 'trial')})"),
         ("Sweep", f"{record.name}, from {record.spec_path}"),
+        ("Labels", format_params(record.labels)),
         ("Revision", record.revision),
         ("Started", f"{record.created_at.astimezone():%Y-%m-%d %H:%M:%S %Z}"),
         ("Took", describe_time(record)),
@@ -98,7 +103,7 @@ def status(
             ("Node", f"{node}: {'; '.join(each.hardware for each in offers)}")
             for node, offers in record.nodes.items()
         ),
-        ("Dataset", state == "finished" and stored.dataset_path),
+        ("Dataset", state == "finished" and stored.dataset_location),
         (
             "Next",
             state not in ("running", "finished")
@@ -193,46 +198,3 @@ def logs(
         )
         console.print(status_text(row["status"]), plain(row["message"] or ""))
         console.print(plain((row["log"] or "(no output)").rstrip() + "\n"))
-
-
-def download(
-    runs: Annotated[
-        list[str], typer.Argument(metavar="RUN...", help="Ids, unique prefixes, or `latest`.")
-    ],
-    output: Annotated[
-        Path,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Ends in .parquet, .arrow, .csv or .jsonl; or .json, for PyTorch's dashboard.",
-        ),
-    ],
-    by_case: Annotated[
-        bool, typer.Option("--by-case", help="A row a case, not a row a trial.")
-    ] = False,
-    store: options.StoreLocation = DEFAULT_STORE,
-) -> None:
-    """Write one or more runs as one dataset.
-
-    Example: `sweep download latest -o fft.parquet`
-    """
-    from orchestrator.results import find_runs, read_runs
-    from orchestrator.store.dashboard import export_dashboard
-    from orchestrator.store.export import export
-    from orchestrator.store.runs import Store
-
-    stored = find_runs(Store(store), runs)
-    if (output.parent / stored[0].record_path.name).exists():
-        raise UsageError(f"{output} is inside a run's folder. Write it somewhere else.")
-    console = make_console(stderr=True)
-    for run in stored:
-        if (state := run.state()) != "finished":
-            console.print(
-                f"Run {run.run_id} is {state}, so these are its rows so far.", style="yellow"
-            )
-    if output.suffix.lower() == ".json":
-        written = plural(export_dashboard(stored, output), "dashboard record")
-    else:
-        written = plural(export(read_runs(stored, by_case=by_case), output), "row")
-    make_console().print(plain(f"Wrote {written} to {output}"))

@@ -3,12 +3,14 @@
 import os
 import re
 import shlex
+from datetime import date
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from orchestrator.api import DEFAULT_STORE
+from orchestrator.errors import UsageError
 
 
 def _duration(text: str) -> float:
@@ -21,11 +23,23 @@ def _duration(text: str) -> float:
     )
 
 
+def _day(text: str) -> date:
+    try:
+        return date.fromisoformat(text.strip())
+    except ValueError:
+        raise typer.BadParameter(f"write a day such as 2026-12-01, not {text!r}") from None
+
+
 SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML spec.", show_default=False)]
 Run = Annotated[str, typer.Argument(metavar="RUN", help="An id, a unique prefix, or `latest`.")]
 StoreLocation = Annotated[
     str,
-    typer.Option("--store", envvar="SWEEP_STORE", metavar="FOLDER", help="Where runs are kept."),
+    typer.Option(
+        "--store",
+        envvar="SWEEP_STORE",
+        metavar="STORE",
+        help="A folder or an s3:// URI; for reading, also the address of `sweep serve`.",
+    ),
 ]
 Address = Annotated[
     str | None,
@@ -40,6 +54,35 @@ Tags = Annotated[
     typer.Option(
         "--tag", metavar="TAG", help="Only cases with this tag. Repeat it for any of several."
     ),
+]
+Cases = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--case",
+        metavar="CASE",
+        help="Only this case, by its id or a unique prefix. Repeat it for several.",
+    ),
+]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--label", metavar="KEY=VALUE", help="Kept with the run, such as revision=4f2a9c1."
+    ),
+]
+WantedLabels = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="KEY=VALUE", help="Only runs with this label."),
+]
+SweepName = Annotated[
+    str | None, typer.Option("--name", metavar="NAME", help="Only runs of this sweep.")
+]
+Since = Annotated[
+    date | None,
+    typer.Option(parser=_day, metavar="DAY", help="Only runs from this day on, in UTC."),
+]
+Until = Annotated[
+    date | None,
+    typer.Option(parser=_day, metavar="DAY", help="Only runs up to and on this day, in UTC."),
 ]
 Overrides = Annotated[
     list[str] | None,
@@ -71,6 +114,20 @@ TimeBudget = Annotated[
     ),
 ]
 Everything = Annotated[bool, typer.Option("--all", help="List every one, however many.")]
+
+
+def parse_labels(pairs: list[str] | None) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for pair in pairs or []:
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if (
+            not key
+            or not equals
+            or not pair.isprintable()
+            or labels.setdefault(key, value) != value
+        ):
+            raise UsageError(f"--label {pair}: write key=value, and give each key one value.")
+    return labels
 
 
 def command_line(store: str, *words: str) -> str:

@@ -87,11 +87,15 @@ def schema() -> None:
 
 
 def read_plan(
-    spec: Path, overrides: list[str] | None, tags: list[str] | None, arms: list[str] | None
+    spec: Path,
+    overrides: list[str] | None,
+    tags: list[str] | None,
+    arms: list[str] | None,
+    cases: list[str] | None = None,
 ) -> "Plan":
     from orchestrator.spec.loading import load_plan
 
-    return load_plan(spec, overrides or [], tags or [], arms or [])
+    return load_plan(spec, overrides or [], tags or [], arms or [], cases or [])
 
 
 def print_warnings(planned: "Plan") -> None:

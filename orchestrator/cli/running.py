@@ -18,7 +18,7 @@ from orchestrator.errors import ExitCode, SweepError, UsageError
 if TYPE_CHECKING:
     from orchestrator.cli.progress import ProgressDisplay
     from orchestrator.cluster.base import Cluster
-    from orchestrator.store.runs import StoredRun
+    from orchestrator.store.stored_run import StoredRun
 
 _CANCEL_PATIENCE_S = 60
 
@@ -26,8 +26,10 @@ _CANCEL_PATIENCE_S = 60
 def submit(
     spec: options.SpecPath,
     tags: options.Tags = None,
+    cases: options.Cases = None,
     overrides: options.Overrides = None,
     arms: options.Arms = None,
+    labels: options.Labels = None,
     address: options.Address = None,
     store: options.StoreLocation = DEFAULT_STORE,
     strict: options.Strict = False,
@@ -40,18 +42,20 @@ def submit(
 
     Example: `sweep submit configs/fft.yaml --arm main=../main/.venv --arm mine=.venv`
     """
-    planned = read_plan(spec, overrides, tags, arms)
+    planned = read_plan(spec, overrides, tags, arms, cases)
     _check_gate(bool(planned.spec.arms), fail_on_regression)
 
     from orchestrator.run import driver
     from orchestrator.run.loop import Stops
+    from orchestrator.run.order import new_order
     from orchestrator.store.runs import Store
 
+    order = new_order(planned, options.parse_labels(labels))
     console = make_console(stderr=as_json)
     runs = Store(store)
     with _running(console, address, store, as_json) as (cluster, progress):
         print_warnings(planned)
-        run = driver.submit(planned, runs, cluster, progress, Stops(fail_fast, time_budget))
+        run = driver.submit(order, runs, cluster, progress, Stops(fail_fast, time_budget))
     _conclude(console, run, store, strict, fail_on_regression, as_json)
 
 
@@ -95,7 +99,7 @@ def cancel(run: options.Run, store: options.StoreLocation = DEFAULT_STORE) -> No
     if (state := stored.state()) != "running":
         make_console().print(f"Run {stored.run_id} is {state}, so there is nothing to cancel.")
         return
-    stored.cancel_path.touch()
+    stored.cancel()
     deadline = time.monotonic() + _CANCEL_PATIENCE_S
     while (state := stored.state()) == "running":
         if time.monotonic() > deadline:

@@ -23,7 +23,7 @@ from orchestrator.results import read_summary
 from orchestrator.status import FAILURES
 from orchestrator.store.dataset import read_columns
 from orchestrator.store.record import RunRecord, Tally
-from orchestrator.store.runs import StoredRun
+from orchestrator.store.stored_run import StoredRun
 
 Summary = dict[str, Any]
 SHORT_ID = 8  # Any unique prefix names a case.

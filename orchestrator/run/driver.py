@@ -3,6 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.case import Case
@@ -15,6 +16,7 @@ from orchestrator.run.fleet import Fleet
 from orchestrator.run.job import check_params, identical_arms, make_job
 from orchestrator.run.loop import Loop, Stops
 from orchestrator.run.observer import Observer
+from orchestrator.run.order import Order
 from orchestrator.run.provenance import changed_files, new_record, require_same_software
 from orchestrator.run.recorder import Recorder
 from orchestrator.run.scheduler import Scheduler
@@ -22,21 +24,22 @@ from orchestrator.spec.expansion import placements
 from orchestrator.spec.loading import Plan
 from orchestrator.spec.model import Nodes, Spec
 from orchestrator.store.dataset import is_readable
-from orchestrator.store.runs import Store, StoredRun
+from orchestrator.store.runs import Store
+from orchestrator.store.stored_run import StoredRun
 
 
 def submit(
-    plan: Plan, store: Store, cluster: Cluster, observer: Observer, stops: Stops
+    order: Order, store: Store, cluster: Cluster, observer: Observer, stops: Stops
 ) -> StoredRun:
-    spec, job = plan.spec, make_job(plan.spec, plan.path)
+    spec, job = order.plan.spec, order.job
     with open_fleet(cluster, job, spec.nodes, observer) as fleet:
         fleet.demand = lambda: Counter(placements(spec) if spec.nodes.wait else [])
         nodes = fleet.start()
-        plan = plan.with_listing(_listing(nodes))
+        plan = order.plan.with_listing(_listing(nodes))
         check_params(job, plan.cases, nodes[0])
         for warning in identical_arms(job, nodes[0]):
             observer.note(warning)
-        record = new_record(plan, job, cluster.description)
+        record = new_record(replace(order, plan=plan), cluster.description)
         run = store.run(record.run_id)
         backlog = _backlog(spec, plan.cases, [offer for node in nodes for offer in node.offers])
         recorder = Recorder(run, record, backlog)
@@ -47,8 +50,8 @@ def submit(
         if not backlog.unfinished:
             reasons = sorted({reason for _, reason in misfits})
             raise UsageError(f"No selected case can run here: each {', or '.join(reasons)}.")
-        run.create()
         with run.writing():
+            run.journal.replace([])
             run.write_cases(plan.cases)
             loop.skip(misfits)
             recorder.save()
@@ -64,7 +67,7 @@ def resume(
         if record.finished_at and not (failed and record.tally.failed) and is_readable(run):
             observer.note(f"Run {run.run_id} is missing nothing.")
             return
-        run.remove_leftovers()  # Any later, it would take a new `cancel` for an old one.
+        run.forget_cancel()  # Any later, it would take a new `cancel` for an old one.
         spec = Spec.model_validate(record.spec)
         offers = [offer for offers in record.nodes.values() for offer in offers]
         backlog = _backlog(spec, list(run.read_cases()), offers)
@@ -140,6 +143,5 @@ def _finish(loop: Loop) -> None:
     except (KeyboardInterrupt, SweepError, OSError) as error:
         recorder.record.stop_reason = str(error) or "Interrupted."
         with contextlib.suppress(SweepError):
-            recorder.flush()
             recorder.save()
         raise

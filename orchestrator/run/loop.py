@@ -103,7 +103,7 @@ class Loop:
             self.skip(backlog.skip_misfits())
         if stalled > self.wait and backlog.unfinished:
             raise Stopped(f"No node is left that can run {plural(backlog.unfinished, 'case')}.")
-        if self.recorder.run.cancel_path.exists():
+        if self.recorder.is_cancelled():
             raise Stopped("Cancelled.", ExitCode.INTERRUPTED)
         budget = self.stops.time_budget
         if budget is not None and time.monotonic() - self.stops.since > budget:

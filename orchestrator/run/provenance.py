@@ -1,33 +1,32 @@
 """What a run records about its origin, and whether that still holds when it goes on."""
 
 import hashlib
-import subprocess
-from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
 import sweeps.benchmarks
 from orchestrator.errors import UsageError
 from orchestrator.node.messages import Job, Ready
-from orchestrator.spec.loading import Plan
+from orchestrator.run.order import Order
 from orchestrator.store.record import RunRecord, Tally
-from orchestrator.store.runs import new_run_id
 
 
-def new_record(plan: Plan, job: Job, cluster: str) -> RunRecord:
-    now = datetime.now(UTC)
+def new_record(order: Order, cluster: str) -> RunRecord:
+    plan = order.plan
     return RunRecord(
-        run_id=new_run_id(now),
+        run_id=order.run_id,
         name=plan.name,
         benchmark=plan.spec.benchmark_name,
-        created_at=now,
+        created_at=order.created_at,
         spec_path=str(plan.path),
         spec=plan.spec.model_dump(mode="json"),
         tags=list(plan.tags),
-        revision=_git_revision(plan.path.parent),
-        file_digests=_digests(job),
+        labels=order.labels,
+        revision=order.revision,
+        file_digests=_digests(order.job),
         sweep_version=version("sweep-orchestrator"),
         cluster=cluster,
+        job=order.ray_job,
         nodes={},
         software={},
         tally=Tally(unfinished=len(plan.cases)),
@@ -75,13 +74,3 @@ def _digests(job: Job) -> dict[str, str]:
         for path in Path(sweeps.benchmarks.__file__).parent.glob("*.py"):
             contents[f"sweeps/benchmarks/{path.name}"] = path.read_bytes()
     return {path: hashlib.sha256(content).hexdigest() for path, content in contents.items()}
-
-
-def _git_revision(folder: Path) -> str | None:
-    """The commit of the checkout that holds the spec, if there is one."""
-    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    try:
-        output = subprocess.check_output(command, cwd=folder, stderr=subprocess.DEVNULL, timeout=30)
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return output.decode().strip()

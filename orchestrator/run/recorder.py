@@ -7,13 +7,12 @@ from datetime import UTC, datetime
 from orchestrator.case import Case
 from orchestrator.errors import SweepError
 from orchestrator.node.messages import Row
+from orchestrator.results import read_runs
 from orchestrator.run.backlog import Backlog
 from orchestrator.status import FAILURES
-from orchestrator.store.dataset import merged
-from orchestrator.store.export import export
-from orchestrator.store.journal import Journal, read_journal
+from orchestrator.store.export import write_parquet
 from orchestrator.store.record import RunRecord, Tally
-from orchestrator.store.runs import StoredRun
+from orchestrator.store.stored_run import StoredRun, checksum
 
 _SAVE_RECORD_EVERY_S = 2
 
@@ -23,16 +22,15 @@ class Recorder:
         self.run = run
         self.record = record
         self._backlog = backlog
-        self._journal = Journal(run.journal_path)
         self._pending: list[list[Row]] = []
-        self._saved_at = time.monotonic()
+        self._saved_at = self._asked_at = time.monotonic()
         self._trials = 0
 
     def surviving(self, *, drop_failures: bool) -> Iterator[list[Row]]:
         """The journal's entries that a resumed run keeps."""
         next_round: dict[tuple[str, str | None], int] = {}
         self._trials = intact = 0
-        for rows in read_journal(self.run.journal_path):
+        for rows in self.run.journal.read():
             intact += len(rows)
             key = (rows[0]["case_id"], rows[0].get("hardware"))
             # After a damaged line the case's later rounds would be run, and stored, a second time.
@@ -42,22 +40,18 @@ class Recorder:
             if not (drop_failures and any(row["status"] in FAILURES for row in rows)):
                 self._trials += len(rows)
                 yield rows
-        if (
-            self.record.finished_at
-            and intact < self.record.tally.trials
-            and self.run.dataset_path.exists()
-        ):
+        if self.record.finished_at and intact < self.record.tally.trials and self.run.has_dataset():
             raise SweepError(
-                f"{self.run.journal_path} has lost rows, so resuming would lose them from "
-                f"{self.run.dataset_path} too. Move that file away to resume all the same."
+                f"{self.run.journal.location} has lost rows, so resuming would lose them from "
+                f"{self.run.dataset_location} too. Move that file away to resume all the same."
             )
 
     def reopen(self, *, drop_failures: bool) -> None:
         """Readies the journal for new rows. Until `merge`, readers take the rows from there."""
-        self.record.finished_at = self.record.stop_reason = None
+        self.record.finished_at = self.record.sha256 = self.record.stop_reason = None
         self.save()  # First, or a kill would leave a finished run whose journal has lost rows.
-        self._journal.replace(self.surviving(drop_failures=drop_failures))
-        self.run.dataset_path.unlink(missing_ok=True)
+        self.run.journal.replace(self.surviving(drop_failures=drop_failures))
+        self.run.remove_dataset()
 
     def label(self, case: Case, rows: Iterable[Row], **where: object) -> list[Row]:
         """Adds the columns that the agent does not know."""
@@ -85,17 +79,32 @@ class Recorder:
         )
 
     def flush(self) -> None:
-        pending, self._pending = self._pending, []
-        self._journal.append(pending)
-        if time.monotonic() - self._saved_at > _SAVE_RECORD_EVERY_S:
+        since_saved = time.monotonic() - self._saved_at
+        if since_saved > _SAVE_RECORD_EVERY_S:
             self.save()
+        elif since_saved >= self.run.storage.request_every_s:
+            self._write_pending()
 
     def save(self) -> None:
+        self._write_pending()
         self.record.tally = self.tally()
         self.run.write_record(self.record)
         self._saved_at = time.monotonic()
 
+    def is_cancelled(self) -> bool:
+        if time.monotonic() - self._asked_at < self.run.storage.request_every_s:
+            return False
+        self._asked_at = time.monotonic()
+        return self.run.is_cancelled()
+
     def merge(self) -> None:
-        export(merged([self.run]), self.run.dataset_path)
-        self.record.finished_at = datetime.now(UTC)
+        self._write_pending()
+        with self.run.write_dataset() as file:
+            write_parquet(read_runs([self.run], by_case=False), file)
+            sha256 = checksum(file)
+        self.record.sha256, self.record.finished_at = sha256, datetime.now(UTC)
         self.save()
+
+    def _write_pending(self) -> None:
+        pending, self._pending = self._pending, []
+        self.run.journal.append(pending)

@@ -65,6 +65,10 @@ _PASSED_THROUGH = (
 )
 
 
+class MissingValue(ValueError):
+    """The condition names a param or key that these values lack."""
+
+
 class Condition:
     """Raises ValueError, when made or called, with a message for the spec's writer."""
 
@@ -89,7 +93,7 @@ class Condition:
         try:
             return bool(eval(self._code, _GLOBALS, {"values": values}))
         except KeyError as error:
-            raise ValueError(f"there is no {error}") from None
+            raise MissingValue(f"there is no {error}") from None
         except (ArithmeticError, IndexError, TypeError) as error:
             raise ValueError(str(error)) from None
 
@@ -120,8 +124,7 @@ class _Rewriter(ast.NodeTransformer):
         if node.id in _CONSTANTS:
             return ast.Constant(_CONSTANTS[node.id])
         raise ValueError(
-            f"`{node.id}` is not a param of this block (text needs quotes); "
-            + suggest(node.id, self._names)
+            f"`{node.id}` is not a param (text needs quotes); " + suggest(node.id, self._names)
         )
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.case import Case
+from orchestrator.case import Case, find_case
 from orchestrator.errors import UsageError
 from orchestrator.spec.benchmark import resolve
 from orchestrator.spec.document import Document, read_file
@@ -26,6 +26,7 @@ class Plan:
     cases: list[Case]  # empty for a benchmark that brings its own, until `with_listing`
     tags: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    case_ids: Sequence[str] = ()  # or unique prefixes
 
     @property
     def name(self) -> str:
@@ -35,11 +36,15 @@ class Plan:
         if not isinstance(self.spec.benchmark, Existing):
             return self
         cases = listed_cases(self.spec, self.spec.benchmark, listing)
-        return replace(self, cases=_select(cases, self.tags))
+        return replace(self, cases=_with_ids(_with_tags(cases, self.tags), self.case_ids))
 
 
 def load_plan(
-    path: Path, overrides: Sequence[str] = (), tags: Sequence[str] = (), arms: Sequence[str] = ()
+    path: Path,
+    overrides: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    arms: Sequence[str] = (),
+    case_ids: Sequence[str] = (),
 ) -> Plan:
     document = read_file(path)
     if not isinstance(document.root.value, dict):
@@ -51,7 +56,8 @@ def load_plan(
         apply_override(document, override)
     _check_benchmark(document, path.parent)
     spec = validate(document, Spec)
-    plan = Plan(path.absolute(), spec, [], tags, [str(warning) for warning in document.warnings])
+    warnings = [str(warning) for warning in document.warnings]
+    plan = Plan(path.absolute(), spec, [], tags, warnings, case_ids)
     try:
         resolve(spec.benchmark, path.parent)
         if isinstance(spec.benchmark, Existing):
@@ -63,7 +69,7 @@ def load_plan(
     if not cases:
         message = "the conditions drop every case; loosen `where`"
         raise SpecError([document.root.problem(("cases",), message)])
-    return replace(plan, cases=_select(cases, tags))
+    return replace(plan, cases=_with_ids(_with_tags(cases, tags), case_ids))
 
 
 def _check_benchmark(document: Document, folder: Path) -> None:
@@ -76,7 +82,7 @@ def _check_benchmark(document: Document, folder: Path) -> None:
             document.problems.append(document.root.problem(problem.key, str(problem)))
 
 
-def _select(cases: list[Case], tags: Sequence[str]) -> list[Case]:
+def _with_tags(cases: list[Case], tags: Sequence[str]) -> list[Case]:
     if not tags:
         return cases
     known = {tag for case in cases for tag in case.tags}
@@ -85,3 +91,9 @@ def _select(cases: list[Case], tags: Sequence[str]) -> list[Case]:
             raise UsageError(f"No case has the tag `{tag}`; {suggest(tag, known)}")
     wanted = set(tags)
     return [case for case in cases if wanted.intersection(case.tags)]
+
+
+def _with_ids(cases: list[Case], prefixes: Sequence[str]) -> list[Case]:
+    if not prefixes:
+        return cases
+    return list(dict.fromkeys(find_case(cases, prefix, "sweep plan") for prefix in prefixes))

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import UsageError
+from orchestrator.storage.files import atomic_write
 from orchestrator.store.dataset import trial_batches
-from orchestrator.store.files import atomic_write
-from orchestrator.store.runs import StoredRun
+from orchestrator.store.stored_run import StoredRun
 
 _Row = dict[str, Any]
 _COLUMNS = [

@@ -3,20 +3,23 @@
 import itertools
 import json
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from orchestrator.case import Case
 from orchestrator.errors import SweepError
-from orchestrator.store.journal import read_journal
 from orchestrator.store.params import ParamColumns
-from orchestrator.store.runs import StoredRun
 from orchestrator.store.schema import FORMAT_VERSION, TRIALS
+from orchestrator.store.stored_run import StoredRun
 
 _BATCH_ROWS = 16_384
 # As Python objects rows are several times larger, and a few convert faster than many.
 _CONVERTED_ROWS = 256
+_KNOWN_AFTER_THE_MERGE = {"tally", "finished_at", "stop_reason", "sha256"}
+_CASES_REMEMBERED = 100_000
 _logger = logging.getLogger(__name__)
 
 
@@ -24,19 +27,15 @@ def trial_batches(
     run: StoredRun, columns: Sequence[str] = TRIALS.names
 ) -> Iterator[pa.RecordBatch]:
     """From the merged dataset of a finished run, and from the journal of any other."""
-    if run.read_record().finished_at:
+    record = run.read_record()
+    if record.finished_at:
         try:
-            dataset = pq.ParquetFile(
-                run.dataset_path,
-                page_checksum_verification=True,
-                pre_buffer=False,  # It would keep all that it has read.
-            )
-            if missing := set(columns) - set(dataset.schema_arrow.names):
-                raise pa.ArrowInvalid(f"it has no column {min(missing)}")
-            yield from dataset.iter_batches(_BATCH_ROWS, columns=list(columns))
-        except (OSError, pa.ArrowInvalid) as error:
+            is_whole = len(columns) == len(TRIALS)
+            with run.fetch_dataset(record.sha256) if is_whole else run.open_dataset() as file:
+                yield from _parquet_batches(file, columns)
+        except (OSError, ValueError) as error:
             raise SweepError(
-                f"Cannot read {run.dataset_path}: {error}\n"
+                f"Cannot read {run.dataset_location}: {error}\n"
                 f"`sweep resume {run.run_id}` builds it again from the journal."
             ) from None
         return
@@ -45,8 +44,16 @@ def trial_batches(
         yield pa.concat_batches(some)
 
 
+def _parquet_batches(file: BinaryIO, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    # With `pre_buffer` it would keep all that it has read.
+    dataset = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
+    if missing := set(columns) - set(dataset.schema_arrow.names):
+        raise ValueError(f"it has no column {min(missing)}")
+    yield from dataset.iter_batches(_BATCH_ROWS, columns=list(columns))
+
+
 def _journal_pieces(run: StoredRun, row_type: pa.StructType) -> Iterator[pa.RecordBatch]:
-    rows = itertools.chain.from_iterable(read_journal(run.journal_path, _logger.warning))
+    rows = itertools.chain.from_iterable(run.journal.read(_logger.warning))
     while some := list(itertools.islice(rows, _CONVERTED_ROWS)):
         yield pa.RecordBatch.from_struct_array(pa.array(some, row_type))
 
@@ -65,20 +72,33 @@ def read_columns(run: StoredRun, columns: Sequence[str]) -> pa.Table:
     return pa.Table.from_batches(trial_batches(run, columns), schema)
 
 
+def param_columns(runs: Iterable[StoredRun]) -> ParamColumns:
+    return ParamColumns(case.params for case in _distinct_cases(runs))
+
+
+def _distinct_cases(runs: Iterable[StoredRun]) -> Iterator[Case]:
+    """Nightly runs repeat their cases. Only so many are remembered, to bound the memory."""
+    seen: set[str] = set()
+    for run in runs:
+        for case in run.read_cases():
+            if case.case_id not in seen:
+                yield case
+                if len(seen) < _CASES_REMEMBERED:
+                    seen.add(case.case_id)
+
+
 def merged(
     runs: Sequence[StoredRun],
-    schema: pa.Schema = TRIALS,
-    batches_of: Callable[[StoredRun], Iterable[pa.RecordBatch]] = trial_batches,
+    params: ParamColumns,
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
 ) -> pa.RecordBatchReader:
     """The runs' rows with their param columns, and their records as the schema's metadata."""
-    params = ParamColumns(case.params for run in runs for case in run.read_cases())
-    # The tally and finishing time are left out, as they are known only after the merge.
     records = [
-        run.read_record().model_dump(mode="json", exclude={"tally", "finished_at", "stop_reason"})
-        for run in runs
+        run.read_record().model_dump(mode="json", exclude=_KNOWN_AFTER_THE_MERGE) for run in runs
     ]
     metadata = {"sweep": json.dumps({"format_version": FORMAT_VERSION, "runs": records})}
     return pa.RecordBatchReader.from_batches(
         params.extend(schema).with_metadata(metadata),
-        (params.add_to(batch) for run in runs for batch in batches_of(run)),
+        map(params.add_to, batches),
     )

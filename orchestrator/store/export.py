@@ -13,14 +13,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from orchestrator.errors import UsageError
-from orchestrator.store.files import atomic_write
+from orchestrator.storage.files import atomic_write
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"-[0-9.]+(e[-+]?[0-9]+)?")
 _to_json = json.JSONEncoder(default=datetime.isoformat, ensure_ascii=False).encode
 
 
-def _write_parquet(reader: pa.RecordBatchReader, file: BinaryIO) -> int:
+def write_parquet(reader: pa.RecordBatchReader, file: BinaryIO) -> int:
     with pq.ParquetWriter(file, reader.schema, compression="zstd", write_page_checksum=True) as out:
         return _write_batches(reader, out.write_batch)
 
@@ -70,7 +70,7 @@ def _write_batches(reader: pa.RecordBatchReader, write: Callable[[pa.RecordBatch
 
 
 _WRITERS = {
-    ".parquet": _write_parquet,
+    ".parquet": write_parquet,
     ".arrow": _write_arrow,
     ".csv": _write_csv,
     ".jsonl": _write_jsonl,

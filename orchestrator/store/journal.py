@@ -4,17 +4,14 @@ The arms of a task share a line, so a pair is recorded whole or not at all.
 """
 
 import json
-import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import cast
 
 import pydantic_core
 
-from orchestrator.errors import SweepError
 from orchestrator.node.messages import Row
-from orchestrator.store.files import atomic_write
+from orchestrator.storage.base import Storage
 
 
 def _encode(rows: list[Row]) -> bytes:
@@ -37,38 +34,31 @@ def _is_whole(line: bytes) -> bool:
     return line.endswith(b"\n") and line[:9] == b"%08x " % zlib.crc32(line[9:-1])
 
 
-def read_journal(
-    path: Path, on_damage: Callable[[str], None] = lambda _: None
-) -> Iterator[list[Row]]:
-    """Each intact entry. A last line without its end is a write under way, or one cut short."""
-    with path.open("rb") as file:
-        for number, line in enumerate(file, start=1):
-            if _is_whole(line):
-                yield _decode(line[9:])
-            elif line.endswith(b"\n"):
-                on_damage(f"{path}:{number} is damaged, so its trial counts as missing")
-
-
 class Journal:
-    """The writing end. Only the holder of the run's lock may have one."""
+    """Only the holder of the run's lock may write to it, and starts with `replace`."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, storage: Storage, name: str) -> None:
+        self._storage = storage
+        self._name = name
+        self.location = storage.describe(name)
+
+    def read(self, on_damage: Callable[[str], None] = lambda _: None) -> Iterator[list[Row]]:
+        """Each intact entry. A last line without its end is a write under way, or one cut short."""
+        with self._storage.fetch_log(self._name) as file:
+            for number, line in enumerate(file, start=1):
+                if _is_whole(line):
+                    yield _decode(line[9:])
+                elif line.endswith(b"\n"):
+                    on_damage(
+                        f"{self.location}:{number} is damaged, so its trial counts as missing"
+                    )
 
     def append(self, entries: Iterable[list[Row]]) -> None:
-        """Returns once the entries are on the disk."""
-        data = b"".join(map(_encode, entries))
-        if not data:
-            return
-        try:
-            with self._path.open("ab") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as error:
-            raise SweepError(f"Cannot write {self._path}: {error.strerror}") from None
+        """Returns once the entries would survive a crash."""
+        if data := b"".join(map(_encode, entries)):
+            self._storage.append_to_log(self._name, data)
 
     def replace(self, entries: Iterable[list[Row]]) -> None:
-        """A resumed run starts with this, since a torn line must not precede a new entry."""
-        with atomic_write(self._path) as file:
+        """A resumed run needs this, since a torn line must not precede a new entry."""
+        with self._storage.write_log(self._name) as file:
             file.writelines(map(_encode, entries))

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from orchestrator.errors import SweepError
 from orchestrator.store.dataset import trial_batches
-from orchestrator.store.runs import StoredRun
+from orchestrator.store.stored_run import StoredRun
 
 _CASES_IN_A_PART = 8192
 _MOST_PARTS = 32  # Each batch is cut into this many pieces, and small ones compress badly.

@@ -72,6 +72,7 @@ class ParamColumns:
             for name, value in params.items():
                 kinds[name] = _join(kinds.get(name), _kind(value))
         self._kinds = dict(sorted(kinds.items()))
+        self.names = list(self._kinds)
 
     def extend(self, schema: pa.Schema) -> pa.Schema:
         for name, kind in self._kinds.items():

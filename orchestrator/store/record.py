@@ -19,6 +19,11 @@ class Tally(BaseModel):
     trials: int = 0
 
 
+class RayJob(BaseModel):
+    address: str  # of the Jobs API
+    submission_id: str
+
+
 class RunRecord(BaseModel):
     format_version: int = FORMAT_VERSION
     run_id: str
@@ -26,14 +31,17 @@ class RunRecord(BaseModel):
     benchmark: str
     created_at: datetime
     finished_at: datetime | None = None  # Set last, once the dataset is whole.
+    sha256: str | None = None  # of that dataset
     stop_reason: str | None = None
     spec_path: str
     spec: dict[str, Any]  # with overrides applied and defaults filled in
     tags: list[str]
+    labels: dict[str, str] = {}
     revision: str | None
     file_digests: dict[str, str]
     sweep_version: str
     cluster: str
+    job: RayJob | None = None  # the latest, if its driver ran as one
     nodes: dict[str, list[Offer]]
     software: dict[str, list[str]]  # by arm: each build and environment that a node had
     tally: Tally
@@ -46,6 +54,8 @@ class RunRecord(BaseModel):
             "created_at",
             "finished_at",
             "stop_reason",
+            "sha256",
+            "labels",
             "revision",
             "cluster",
             "nodes",

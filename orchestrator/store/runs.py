@@ -1,21 +1,23 @@
-"""A store is a folder of runs. This module owns the name of every file in it."""
+"""A store, and finding runs in it."""
 
-import contextlib
-import fcntl
-import json
+import logging
+import re
 import secrets
-import time
-from collections.abc import Iterable, Iterator
-from datetime import datetime
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import date, datetime
 from pathlib import Path
+from typing import NamedTuple
 
-from orchestrator.case import Case
-from orchestrator.errors import SweepError, UsageError
-from orchestrator.store.files import atomic_write
+from orchestrator.errors import DamagedRecord, UsageError
+from orchestrator.storage.locations import open_storage
 from orchestrator.store.record import RunRecord
-from orchestrator.store.schema import FORMAT_VERSION
+from orchestrator.store.stored_run import StoredRun
 
-_LOCK_ATTEMPTS = 20
+RUN_ID = re.compile(r"r\d{8}-\d{6}-[0-9a-f]{6}")
+_RECORDS_AT_ONCE = 8
+_logger = logging.getLogger(__name__)
 
 
 def new_run_id(now: datetime) -> str:
@@ -23,129 +25,94 @@ def new_run_id(now: datetime) -> str:
     return f"r{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
 
-class StoredRun:
-    def __init__(self, folder: Path) -> None:
-        self.run_id = folder.name
-        self.folder = folder
-        self.record_path = folder / "run.json"
-        self.journal_path = folder / "journal"
-        self.dataset_path = folder / "trials.parquet"
-        self.cancel_path = folder / ".cancel"
-        self._cases_path = folder / "cases.jsonl"
-        self._lock_path = folder / ".lock"
+@dataclass(frozen=True)
+class Selection:
+    """Which runs. The days are those on which they began, in UTC, and both ends count."""
 
-    def create(self) -> None:
-        """Makes the folder, which readers take for a run once it has a record."""
-        try:
-            self.folder.mkdir(parents=True)
-            self.journal_path.touch()
-        except OSError as error:
-            raise SweepError(
-                f"Cannot write to the store {self.folder.parent}: {error.strerror}"
-            ) from None
+    name: str | None = None
+    since: date | None = None
+    until: date | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
 
-    def read_record(self) -> RunRecord:
-        try:
-            fields = json.loads(self.record_path.read_bytes())
-            if fields["format_version"] > FORMAT_VERSION:
-                raise SweepError(
-                    f"Run {self.run_id} has format version {fields['format_version']}, and this "
-                    f"sweep reads up to {FORMAT_VERSION}. Upgrade sweep."
-                )
-            return RunRecord.model_validate(fields)
-        except (ValueError, KeyError, TypeError):
-            raise SweepError(f"{self.record_path} is damaged: it is not a run's record.") from None
+    def admits_id(self, run_id: str) -> bool:
+        first, last = (
+            day.isoformat().replace("-", "")
+            for day in (self.since or date.min, self.until or date.max)
+        )
+        return first <= run_id[1:9] <= last
 
-    def write_record(self, record: RunRecord) -> None:
-        with atomic_write(self.record_path) as file:
-            file.write(record.model_dump_json(indent=2).encode() + b"\n")
+    def admits(self, record: RunRecord) -> bool:
+        return self.name in (None, record.name) and self.labels.items() <= record.labels.items()
 
-    def read_cases(self) -> Iterator[Case]:
-        with self._cases_path.open("rb") as file:
-            for number, line in enumerate(file, start=1):
-                try:
-                    case_id, params_json, device, threads, tags = json.loads(line)
-                except (ValueError, TypeError):
-                    raise SweepError(f"{self._cases_path}:{number} is damaged.") from None
-                yield Case(case_id, params_json, device, threads, tuple(tags))
 
-    def write_cases(self, cases: Iterable[Case]) -> None:
-        with atomic_write(self._cases_path) as file:
-            for case in cases:
-                fields = [case.case_id, case.params_json, case.device, case.threads, case.tags]
-                file.write(json.dumps(fields).encode() + b"\n")
-
-    def find_case(self, prefix: str) -> Case:
-        matches = [case for case in self.read_cases() if case.case_id.startswith(prefix)]
-        if len(matches) != 1:
-            problem = f"{len(matches)} cases have" if matches else "No case has"
-            raise UsageError(
-                f"{problem} an id that starts with `{prefix}`. "
-                f"`sweep show {self.run_id}` lists them."
-            )
-        return matches[0]
-
-    def state(self) -> str:
-        """`running`, `finished`, `cancelled` or `interrupted`."""
-        with contextlib.suppress(FileNotFoundError), self._lock_path.open("rb") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return "running"
-        if self.read_record().finished_at:
-            return "finished"
-        return "cancelled" if self.cancel_path.exists() else "interrupted"
-
-    def remove_leftovers(self) -> None:
-        """What an earlier writer's end left behind."""
-        for path in (self.cancel_path, *self.folder.glob(".*.partial")):
-            path.unlink(missing_ok=True)
-
-    @contextlib.contextmanager
-    def writing(self) -> Iterator[None]:
-        """Makes this process the run's one writer. The kernel frees the lock if it dies."""
-        with self._lock_path.open("ab") as lock:
-            for _ in range(_LOCK_ATTEMPTS):  # A reader holds it for a moment to see the state.
-                with contextlib.suppress(BlockingIOError):
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                time.sleep(0.01)
-            else:
-                raise UsageError(f"Run {self.run_id} is still running in another process.")
-            yield
+class Listed(NamedTuple):
+    run: StoredRun
+    record: RunRecord
 
 
 class Store:
     def __init__(self, location: str | Path) -> None:
-        if "://" in str(location):
-            raise UsageError(f"The store must be a folder; {location} is not supported.")
-        self.folder = Path(location).expanduser()
+        self.location = str(location)
+        self.storage = open_storage(location)
 
     def run(self, run_id: str) -> StoredRun:
-        return StoredRun(self.folder / run_id)
+        return StoredRun(self.storage, run_id)
 
-    def runs(self) -> list[StoredRun]:
-        """By id, and so from oldest to newest to within a second."""
-        return [StoredRun(path.parent) for path in sorted(self.folder.glob("r*/run.json"))]
+    def run_ids(self) -> list[str]:
+        """From oldest to newest, to within a second. A run's record may be yet to come."""
+        return [name for name in self.storage.names() if RUN_ID.fullmatch(name)]
+
+    def select(
+        self, selection: Selection | None = None, *, skip_damaged: bool = True
+    ) -> list[Listed]:
+        """From oldest to newest. It reads only records, and warns of those that it cannot."""
+        selection = selection or Selection()
+        listed = self.read_records(filter(selection.admits_id, self.run_ids()), skip_damaged)
+        return [each for each in listed if selection.admits(each.record)]
+
+    def read_records(self, run_ids: Iterable[str], skip_damaged: bool = True) -> list[Listed]:
+        def read(run_id: str) -> Listed | None:
+            run = self.run(run_id)
+            try:
+                return Listed(run, run.read_record())
+            except DamagedRecord as error:
+                if not skip_damaged:
+                    raise
+                _logger.warning("%s", error)
+            except FileNotFoundError:
+                pass
+            return None
+
+        with ThreadPoolExecutor(_RECORDS_AT_ONCE) as pool:
+            listed = filter(None, pool.map(read, run_ids))
+            return sorted(listed, key=lambda each: each.record.created_at)
 
     def find(self, reference: str) -> StoredRun:
         """The run that an id, a unique prefix or `latest` names."""
-        runs = self.runs()
-        if not runs:
+        run_ids = self.run_ids()
+        if reference == "latest" and (latest := self._latest(run_ids)):
+            return latest
+        if not run_ids or reference == "latest":
             raise UsageError(
-                f"There are no runs in {self.folder}. "
+                f"There are no runs in {self.location}. "
                 "Submit one, or name another store with --store."
             )
-        if reference == "latest":
-            second = runs[-1].run_id.rpartition("-")[0]
-            newest = [run for run in runs if run.run_id.startswith(second)]
-            return max(newest, key=lambda run: run.read_record().created_at)
-        matches = [run for run in runs if run.run_id.startswith(reference)]
-        if not matches:
-            raise UsageError(
-                f"There is no run `{reference}` in {self.folder}. `sweep runs` lists them."
-            )
+        matches = [run_id for run_id in run_ids if run_id.startswith(reference)]
         if len(matches) > 1:
-            examples = ", ".join(run.run_id for run in matches[-3:])
+            examples = ", ".join(matches[-3:])
             raise UsageError(f"`{reference}` matches {len(matches)} runs, such as {examples}.")
-        return matches[0]
+        if not matches or not self.run(matches[0]).exists():
+            raise UsageError(
+                f"There is no run `{reference}` in {self.location}. `sweep runs` lists them."
+            )
+        return self.run(matches[0])
+
+    def _latest(self, run_ids: list[str]) -> StoredRun | None:
+        newest = next((each for each in reversed(run_ids) if self.run(each).exists()), None)
+        if newest is None:
+            return None
+        second = newest.rpartition("-")[0]
+        runs = [self.run(each) for each in run_ids if each.startswith(second)]
+        if len(runs) == 1:
+            return runs[0]
+        return max(filter(StoredRun.exists, runs), key=lambda run: run.read_record().created_at)

@@ -26,7 +26,6 @@ from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.recorder import Recorder
 from orchestrator.spec.loading import load_plan
 from orchestrator.store.dataset import read_columns
-from orchestrator.store.journal import Journal
 from orchestrator.store.runs import Store
 from tests.performance.stored_runs import agent_rows, new_run
 
@@ -72,7 +71,7 @@ def record(folder, size):
             for n, (case, row) in enumerate(zip(cases, results, strict=False))
         )
         while some := list(itertools.islice(entries, 2000)):
-            Journal(run.journal_path).append(some)
+            run.journal.append(some)
 
 
 def merge(folder, size):

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator.node.messages import Row
-from orchestrator.store.journal import read_journal
 from orchestrator.store.record import RunRecord
-from orchestrator.store.runs import StoredRun
+from orchestrator.store.runs import Store
+from orchestrator.store.stored_run import StoredRun
 
-_EXAMPLE = StoredRun(next((Path(__file__).parents[1] / "store/format-1").iterdir()))
+_EXAMPLE = Store(Path(__file__).parents[1] / "store/format-1").find("latest")
 _LABELS = {"run_id", "sweep", "benchmark", "revision", "case_id", "params", "tags", "device"}
 _LABELS |= {"threads", "node", "hardware", "round"}
 SAMPLES = 100
@@ -18,15 +18,15 @@ SAMPLES = 100
 
 def new_run(store: Path) -> tuple[StoredRun, RunRecord]:
     record = _EXAMPLE.read_record().model_copy(update={"finished_at": None})
-    run = StoredRun(store / record.run_id)
-    run.create()
+    run = Store(store).run(record.run_id)
+    run.journal.replace([])
     run.write_record(record)
     return run, record
 
 
 def agent_rows() -> Iterator[Row]:
     """Endless `ok` rows as an agent sends them, each with samples of its own."""
-    example = next(row for [row] in read_journal(_EXAMPLE.journal_path) if row["status"] == "ok")
+    example = next(row for [row] in _EXAMPLE.journal.read() if row["status"] == "ok")
     row = {name: value for name, value in example.items() if name not in _LABELS}
     chance = np.random.default_rng(0)
     while True:

@@ -4,14 +4,19 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from orchestrator.store.journal import Journal, read_journal
+from orchestrator.storage.folder import FolderStorage
+from orchestrator.store.journal import Journal
 
 ENTRIES = [[{"round": n, "log": "µ\n"}] for n in range(3)]
 
 
+def journal(path):
+    return Journal(FolderStorage(path.parent), path.name)
+
+
 @pytest.fixture
 def path(tmp_path):
-    Journal(tmp_path / "journal").append(ENTRIES)
+    journal(tmp_path / "journal").append(ENTRIES)
     return tmp_path / "journal"
 
 
@@ -20,16 +25,16 @@ def test_a_journal_cut_anywhere_keeps_its_whole_entries_and_can_be_continued(pat
     for length in range(len(content)):
         path.write_bytes(content[:length] + b"\0" * (length % 3))
         whole = ENTRIES[: content[:length].count(b"\n")]
-        assert list(read_journal(path)) == whole
-    Journal(path).replace(read_journal(path))
-    Journal(path).append(ENTRIES[2:])
-    assert list(read_journal(path)) == ENTRIES
+        assert list(journal(path).read()) == whole
+    journal(path).replace(journal(path).read())
+    journal(path).append(ENTRIES[2:])
+    assert list(journal(path).read()) == ENTRIES
 
 
 def test_a_changed_byte_is_reported_and_never_read_as_a_row(path):
     path.write_bytes(path.read_bytes().replace(b'"round":1', b'"round":7'))
     damage = []
-    assert list(read_journal(path, damage.append)) == [ENTRIES[0], ENTRIES[2]]
+    assert list(journal(path).read(damage.append)) == [ENTRIES[0], ENTRIES[2]]
     assert damage == [f"{path}:2 is damaged, so its trial counts as missing"]
 
 
@@ -42,7 +47,7 @@ def test_a_line_holds_the_same_values_for_this_reader_as_for_a_plain_json_one(
 ):
     path = tmp_path_factory.getbasetemp() / "values"
     path.write_bytes(b"")
-    Journal(path).append([[{"values": values}]])
+    journal(path).append([[{"values": values}]])
     expected = json.dumps([{"values": values}])
-    assert [json.dumps(rows) for rows in read_journal(path)] == [expected]
+    assert [json.dumps(rows) for rows in journal(path).read()] == [expected]
     assert json.dumps(json.loads(path.read_bytes()[9:])) == expected

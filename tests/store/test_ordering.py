@@ -6,7 +6,6 @@ from orchestrator.case import Case
 from orchestrator.errors import SweepError
 from orchestrator.results import read_summary
 from orchestrator.store import dataset, ordering
-from orchestrator.store.journal import Journal
 from tests.performance.stored_runs import new_run
 
 CASES = [Case.of("b", f'{{"n":{n}}}', "cpu", 1) for n in range(300)]
@@ -29,7 +28,7 @@ def run(tmp_path, monkeypatch):
         for round_ in range(3)
     ]
     random.Random(0).shuffle(entries)
-    Journal(run.journal_path).append(entries)
+    run.journal.append(entries)
     return run
 
 

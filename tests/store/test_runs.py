@@ -7,7 +7,7 @@ import pytest
 
 import orchestrator
 from orchestrator.store.export import export
-from orchestrator.store.runs import Store, new_run_id
+from orchestrator.store.runs import new_run_id
 from orchestrator.store.schema import FORMAT_VERSION, TRIALS
 from tests.support.project import REPOSITORY
 
@@ -19,7 +19,7 @@ def store(tmp_path):
 
 
 def edit_record(store, **changes):
-    path = Store(store).find("latest").record_path
+    [path] = store.glob("*/run.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
@@ -34,7 +34,7 @@ def test_format_1_opens_whole_from_its_dataset_and_from_its_journal(store):
 def test_the_schema_is_whole_when_the_first_rows_are_failures_or_there_are_none(store):
     schema = orchestrator.load(store=store).schema
     edit_record(store, finished_at=None)
-    journal = Store(store).find("latest").journal_path
+    [journal] = store.glob("*/journal")
     failures = [line for line in journal.read_bytes().splitlines(True) if b':"error"' in line]
     for lines in (failures, []):
         journal.write_bytes(b"".join(lines))
@@ -49,7 +49,7 @@ def test_a_later_format_is_refused_by_name(store):
 
 
 def test_a_damaged_dataset_is_an_error_that_names_the_way_out(store):
-    dataset = Store(store).find("latest").dataset_path
+    [dataset] = store.glob("*/trials.parquet")
     dataset.write_bytes(dataset.read_bytes()[:-100])
     with pytest.raises(orchestrator.SweepError, match="sweep resume"):
         orchestrator.load(store=store)

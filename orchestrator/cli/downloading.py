@@ -1,0 +1,96 @@
+"""`sweep download`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+
+from orchestrator.api import DEFAULT_STORE
+from orchestrator.cli import options
+from orchestrator.cli.output import make_console, plain
+from orchestrator.errors import UsageError
+from orchestrator.formatting import plural
+
+if TYPE_CHECKING:
+    from orchestrator.store.stored_run import StoredRun
+
+
+def download(
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Ends in .parquet, .arrow, .csv or .jsonl; or .json, for PyTorch's dashboard.",
+        ),
+    ],
+    runs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[RUN...]",
+            help="Ids, unique prefixes, or `latest`. Or choose by name, days and labels.",
+        ),
+    ] = None,
+    name: options.SweepName = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    labels: options.WantedLabels = None,
+    tags: options.Tags = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CONDITION",
+            help="Only rows that meet this, such as `n > 64 and status == 'ok'`. It can use "
+            "params, case_id, device, threads, hardware, arm and status.",
+        ),
+    ] = None,
+    by_case: Annotated[
+        bool, typer.Option("--by-case", help="A row a case, not a row a trial.")
+    ] = False,
+    store: options.StoreLocation = DEFAULT_STORE,
+) -> None:
+    """Write one or more runs as one dataset.
+
+    Example: `sweep download latest -o fft.parquet`
+
+    Example: `sweep download --name fft --since 2026-12-01 --where "device == 'cpu'" -o fft.csv`
+    """
+    from rich.progress import track
+
+    from orchestrator.results import find_runs, read_runs
+    from orchestrator.store.dashboard import export_dashboard
+    from orchestrator.store.export import export
+    from orchestrator.store.runs import Selection, Store
+    from orchestrator.store.stored_run import RECORD
+
+    selection = Selection(name, since, until, options.parse_labels(labels))
+    stored = find_runs(Store(store), runs or [], selection)
+    if (output.parent / RECORD).exists():
+        raise UsageError(f"{output} is inside a run's folder. Write it somewhere else.")
+    console = make_console(stderr=True)
+    _warn_of_unfinished(console, stored)
+
+    def with_bar(each: "Sequence[StoredRun]") -> "Iterator[StoredRun]":
+        hidden = not console.is_terminal
+        yield from track(each, "Merging runs", console=console, transient=True, disable=hidden)
+
+    if output.suffix.lower() != ".json":
+        rows = read_runs(stored, by_case=by_case, tags=tags or [], where=where or [], pace=with_bar)
+        written = plural(export(rows, output), "row")
+    elif tags or where:
+        raise UsageError("A .json file for PyTorch's dashboard takes no --tag or --where.")
+    else:
+        written = plural(export_dashboard(stored, output), "dashboard record")
+    of_runs = f" of {len(stored):,} runs" if len(stored) > 1 else ""
+    make_console().print(plain(f"Wrote {written}{of_runs} to {output}"))
+
+
+def _warn_of_unfinished(console: Console, runs: "Sequence[StoredRun]") -> None:
+    for run in runs:
+        if (state := run.state(run.read_record())) != "finished":
+            console.print(
+                f"Run {run.run_id} is {state}, so these are its rows so far.", style="yellow"
+            )

@@ -1,0 +1,40 @@
+"""All that a new run needs. It is made where the spec is, and may be carried out elsewhere."""
+
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from orchestrator.node.messages import Job
+from orchestrator.run.job import make_job
+from orchestrator.spec.loading import Plan
+from orchestrator.store.record import RayJob
+from orchestrator.store.runs import new_run_id
+
+
+@dataclass(frozen=True)
+class Order:
+    run_id: str
+    created_at: datetime
+    plan: Plan
+    job: Job
+    labels: dict[str, str]
+    revision: str | None
+    ray_job: RayJob | None = None
+
+
+def new_order(plan: Plan, labels: Mapping[str, str]) -> Order:
+    now = datetime.now(UTC)
+    job = make_job(plan.spec, plan.path)
+    return Order(new_run_id(now), now, plan, job, dict(labels), _git_revision(plan.path.parent))
+
+
+def _git_revision(folder: Path) -> str | None:
+    """The commit of the checkout that holds the spec, if there is one."""
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        output = subprocess.check_output(command, cwd=folder, stderr=subprocess.DEVNULL, timeout=30)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return output.decode().strip()

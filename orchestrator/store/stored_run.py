@@ -1,0 +1,141 @@
+"""One run in a store. This module owns the name of each of its files."""
+
+import contextlib
+import hashlib
+import io
+import json
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, cast
+
+from orchestrator.case import Case, find_case
+from orchestrator.errors import DamagedRecord, SweepError, UsageError
+from orchestrator.storage.base import Locked, Storage
+from orchestrator.store.journal import Journal
+from orchestrator.store.record import RunRecord
+from orchestrator.store.schema import FORMAT_VERSION
+
+RECORD = "run.json"
+CASES = "cases.jsonl"
+JOURNAL = "journal"
+DATASET = "trials.parquet"
+LOCK = ".lock"
+CANCEL = ".cancel"
+
+
+class StoredRun:
+    def __init__(self, storage: Storage, run_id: str) -> None:
+        self.storage = storage
+        self.run_id = run_id
+        self.journal = Journal(storage, self._name(JOURNAL))
+        self.dataset_location = storage.describe(self._name(DATASET))
+
+    def exists(self) -> bool:
+        """A folder becomes a run when it gets its record."""
+        return self.storage.exists(self._name(RECORD))
+
+    def read_record(self) -> RunRecord:
+        try:
+            fields = json.loads(self.storage.read(self._name(RECORD)))
+            if fields["format_version"] > FORMAT_VERSION:
+                raise DamagedRecord(
+                    f"Run {self.run_id} has format version {fields['format_version']}, and this "
+                    f"sweep reads up to {FORMAT_VERSION}. Upgrade sweep."
+                )
+            return RunRecord.model_validate(fields)
+        except (ValueError, KeyError, TypeError):
+            raise DamagedRecord(
+                f"{self._describe(RECORD)} is damaged: it is not a run's record."
+            ) from None
+
+    def write_record(self, record: RunRecord) -> None:
+        self.storage.put(self._name(RECORD), record.model_dump_json(indent=2).encode() + b"\n")
+
+    def read_cases(self) -> Iterator[Case]:
+        with self.storage.fetch(self._name(CASES)) as file:
+            for number, line in enumerate(file, start=1):
+                try:
+                    case_id, params_json, device, threads, tags = json.loads(line)
+                except (ValueError, TypeError):
+                    raise SweepError(f"{self._describe(CASES)}:{number} is damaged.") from None
+                yield Case(case_id, params_json, device, threads, tuple(tags))
+
+    def write_cases(self, cases: Iterable[Case]) -> None:
+        with self.storage.write(self._name(CASES)) as file:
+            for case in cases:
+                fields = [case.case_id, case.params_json, case.device, case.threads, case.tags]
+                file.write(json.dumps(fields).encode() + b"\n")
+
+    def find_case(self, prefix: str) -> Case:
+        return find_case(self.read_cases(), prefix, f"sweep show {self.run_id}")
+
+    def has_dataset(self) -> bool:
+        return self.storage.exists(self._name(DATASET))
+
+    def open_dataset(self) -> BinaryIO:
+        """For reading some columns, which the checksums of Parquet's pages protect."""
+        return self.storage.open(self._name(DATASET))
+
+    def fetch_dataset(self, sha256: str | None) -> BinaryIO:
+        """For reading all of it. Raises ValueError unless it has this checksum."""
+        file = self.storage.fetch(self._name(DATASET))
+        if checksum(file) != sha256:
+            file.close()
+            raise ValueError(f"its checksum is not the one in {RECORD}")
+        return file
+
+    def write_dataset(self) -> contextlib.AbstractContextManager[BinaryIO]:
+        return self.storage.write(self._name(DATASET))
+
+    def remove_dataset(self) -> None:
+        self.storage.remove(self._name(DATASET))
+
+    def is_running(self) -> bool:
+        return self.storage.is_locked(self._name(LOCK))
+
+    def state(self, record: RunRecord | None = None) -> str:
+        """`running`, `finished`, `cancelled` or `interrupted`. A record at hand saves a read."""
+        if record and record.finished_at:
+            return "finished"
+        if self.is_running():
+            return "running"
+        if self.read_record().finished_at:
+            return "finished"
+        return "cancelled" if self.is_cancelled() else "interrupted"
+
+    def cancel(self) -> None:
+        """Asks the writer to stop."""
+        self.storage.put(self._name(CANCEL), b"")
+
+    def is_cancelled(self) -> bool:
+        return self.storage.exists(self._name(CANCEL))
+
+    def forget_cancel(self) -> None:
+        self.storage.remove(self._name(CANCEL))
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Makes this process the run's one writer."""
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(self.storage.lock(self._name(LOCK)))
+            except Locked:
+                raise UsageError(
+                    f"Run {self.run_id} is still running in another process."
+                ) from None
+            yield
+
+    def remove(self) -> None:
+        with self.writing():
+            self.storage.remove(self._name(RECORD))  # First, so that no reader sees half a run.
+        self.storage.remove(self.run_id)
+
+    def _name(self, file: str) -> str:
+        return f"{self.run_id}/{file}"
+
+    def _describe(self, file: str) -> str:
+        return self.storage.describe(self._name(file))
+
+
+def checksum(file: BinaryIO) -> str:
+    file.seek(0)
+    return hashlib.file_digest(cast("io.BufferedReader", file), "sha256").hexdigest()
