@@ -1,11 +1,39 @@
 """`sweep serve`."""
 
-from orchestrator.errors import UsageError
+import os
+from typing import Annotated
+
+import typer
+
+from orchestrator.api import DEFAULT_STORE
+from orchestrator.cli import options
 
 
-def serve() -> None:
+def serve(
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="0 picks a free one.")
+    ] = 8321,
+    host: Annotated[
+        str,
+        typer.Option(
+            metavar="ADDRESS",
+            help="Where to listen. Any address but loopback needs a token in `SWEEP_TOKEN`.",
+        ),
+    ] = "127.0.0.1",
+    store: options.StoreLocation = DEFAULT_STORE,
+) -> None:
     """Publish the store: a dashboard, a JSON API and downloads.
 
     Example: `sweep serve`
+
+    Example: `SWEEP_TOKEN=secret sweep serve --host 0.0.0.0 --store s3://bench/results`
     """
-    raise UsageError("`sweep serve` is not built yet.")
+    from orchestrator.storage.served import TOKEN_VARIABLE
+    from orchestrator.web.app import create_app
+    from orchestrator.web.server import address_of, listen, make_server
+
+    token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
+    with listen(host, port, has_token=token is not None) as listener:
+        server = make_server(create_app(store, token))
+        print(f"Serving {store} at {address_of(listener)}", flush=True)
+        server.run([listener])
