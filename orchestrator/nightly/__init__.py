@@ -1,0 +1,1 @@
+"""Sets of sweeps that run on a schedule."""

@@ -1,0 +1,163 @@
+"""Nights as a store keeps them. This module owns the name of each of their files."""
+
+import json
+import re
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel
+
+from orchestrator.errors import DamagedRecord, ExitCode
+from orchestrator.storage.base import Storage
+from orchestrator.store.record import Tally
+
+FORMAT_VERSION = 1
+FOLDER = "nights"
+RECORD = "night.json"
+DIGEST = "digest.md"
+LOCK = ".lock"
+NIGHTLY_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
+NIGHT_ID = re.compile(r"n\d{8}-\d{6}(-extra)?")
+# How long after its time a night may begin, and still be on time.
+GRACE = timedelta(minutes=15)
+
+# Only `passed` is green.
+Outcome = Literal["passed", "suspected", "failed", "empty", "regressed", "unfinished", "missed"]
+# `broken` could not start. `skipped` could not start or measured nothing, and is optional.
+SweepState = Literal["waiting", "passed", "skipped", "failed", "broken", "unfinished"]
+
+
+def night_id_at(time: datetime, *, is_extra: bool = False) -> str:
+    return f"n{time.astimezone(UTC):%Y%m%d-%H%M%S}{'-extra' if is_extra else ''}"
+
+
+class Failure(BaseModel):
+    """A case that failed, or was skipped though it is not optional."""
+
+    case_id: str
+    case: str  # as people read it
+    hardware: str
+    status: str
+    message: str
+
+
+class SweepResult(BaseModel):
+    spec: str  # as the nightly file names it
+    name: str
+    state: SweepState = "waiting"
+    run_id: str | None = None
+    message: str = ""  # why it is skipped, broken or unfinished
+    tally: Tally = Tally()
+    required_skips: int = 0  # of `tally.skipped`, those that are not optional
+    failures: list[Failure] = []  # the first few
+    # Series whose change was found on this night:
+    regressions: int = 0
+    suspected: int = 0
+    improvements: int = 0
+    notes: list[str] = []
+
+
+class Missed(BaseModel):
+    """Scheduled nights in a row that never began."""
+
+    count: int
+    first: AwareDatetime
+    last: AwareDatetime
+
+
+class Night(BaseModel):
+    format_version: int = FORMAT_VERSION
+    nightly: str
+    night_id: str
+    schedule: str
+    timezone: str
+    due_at: AwareDatetime  # For an extra night, when it was asked for.
+    started_at: AwareDatetime
+    deadline: AwareDatetime
+    next_due_at: AwareDatetime
+    finished_at: AwareDatetime | None = None
+    outcome: Outcome | None = None  # Set with `finished_at`, once the digest is whole.
+    labels: dict[str, str] = {}
+    sweeps: list[SweepResult] = []
+    missed: Missed | None = None  # since the night before
+    notes: list[str] = []
+    posted_at: AwareDatetime | None = None
+    post_error: str | None = None
+
+    def is_overdue(self, now: datetime) -> bool:
+        """For the latest night: whether another should have begun by now."""
+        return now > self.next_due_at + GRACE
+
+    def exit_code(self, *, fail_on_regression: bool) -> ExitCode:
+        states = {sweep.state for sweep in self.sweeps}
+        if self.outcome in (None, "unfinished", "missed"):
+            return ExitCode.NOT_FINISHED
+        if fail_on_regression and self.outcome == "regressed":
+            return ExitCode.REGRESSION
+        if self.outcome == "empty":
+            return ExitCode.USAGE
+        return ExitCode.CASE_FAILED if states & {"failed", "broken"} else ExitCode.DONE
+
+
+def nightly_names(storage: Storage) -> list[str]:
+    return list(filter(NIGHTLY_NAME.fullmatch, storage.names(FOLDER)))
+
+
+class Nights:
+    """The nights of one nightly file. What is missing raises FileNotFoundError."""
+
+    def __init__(self, storage: Storage, nightly: str) -> None:
+        self.storage = storage
+        self.nightly = nightly
+
+    def ids(self) -> list[str]:
+        """From oldest to newest."""
+        return list(filter(NIGHT_ID.fullmatch, self.storage.names(self._name())))
+
+    def read(self, night_id: str) -> Night:
+        name = self._name(night_id, RECORD)
+        try:
+            fields = json.loads(self.storage.read(name))
+            if fields["format_version"] > FORMAT_VERSION:
+                raise DamagedRecord(
+                    f"Night {night_id} has format version {fields['format_version']}, and this "
+                    f"sweep reads up to {FORMAT_VERSION}. Upgrade sweep."
+                )
+            return Night.model_validate(fields)
+        except (ValueError, KeyError, TypeError):
+            raise DamagedRecord(
+                f"{self.storage.describe(name)} is damaged: it is not a night's record."
+            ) from None
+
+    def latest(self) -> Night | None:
+        for night_id in reversed(self.ids()):
+            if self.storage.exists(self._name(night_id, RECORD)):
+                return self.read(night_id)
+        return None
+
+    def state(self, night: Night) -> str:
+        """Its outcome, or else `running` or `interrupted`."""
+        if night.outcome:
+            return night.outcome
+        if self.storage.is_locked(self._name(LOCK)):
+            return "running"
+        return self.read(night.night_id).outcome or "interrupted"
+
+    def read_digest(self, night_id: str) -> str:
+        """A night has one once it has an outcome."""
+        return self.storage.read(self._name(night_id, DIGEST)).decode(errors="replace")
+
+    def write(self, night: Night) -> None:
+        content = night.model_dump_json(indent=2).encode() + b"\n"
+        self.storage.put(self._name(night.night_id, RECORD), content)
+
+    def write_digest(self, night_id: str, digest: str) -> None:
+        self.storage.put(self._name(night_id, DIGEST), digest.encode())
+
+    def writing(self) -> AbstractContextManager[None]:
+        """One night runs at a time, in one process. Raises Locked."""
+        return self.storage.lock(self._name(LOCK))
+
+    def _name(self, *parts: str) -> str:
+        return "/".join([FOLDER, self.nightly, *parts])
