@@ -1,0 +1,1 @@
+"""A sweep's results over time, and the changes in them."""

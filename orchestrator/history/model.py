@@ -1,0 +1,128 @@
+"""A sweep's history, as reports, reruns and the dashboard read it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.analysis.estimate import Estimate, Verdict
+from orchestrator.analysis.features import Case
+
+# Labels of runs.
+NIGHT = "night"
+CONFIRMS = "confirms"
+BISECT = "bisect"
+
+
+class Kind(StrEnum):
+    STEP = "step"
+    DRIFT = "drift"
+
+
+class Standing(StrEnum):
+    SUSPECTED = "suspected"
+    CONFIRMED = "confirmed"
+    NOT_REPRODUCED = "not reproduced"
+
+
+@dataclass(frozen=True, slots=True)
+class Build:
+    python_path: str | None
+    torch_version: str | None
+    torch_revision: str | None
+    revision: str | None  # of the spec
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    run_id: str
+    created_at: datetime
+    labels: Mapping[str, str]
+    # By hardware and arm. There are several where nodes differed.
+    builds: Mapping[tuple[str, str], Sequence[Build]]
+
+    def builds_of(self, series: "Series") -> Sequence[Build]:
+        return self.builds.get((series.hardware, series.arm), ())
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Series:
+    """One case in one arm on one kind of hardware. `case` is as the latest run with it had it."""
+
+    case: Case
+    hardware: str
+    arm: str
+    seconds: NDArray[np.float64]  # for each run of the history, with NaN for no time
+
+    @property
+    def times(self) -> list[float | None]:
+        return [None if math.isnan(time) else time for time in self.seconds.tolist()]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    series: Series
+    kind: Kind
+    estimate: Estimate  # new time over old, as it was known when the change was found
+    before: Run  # the last with the old time
+    began: Run
+    found: Run
+    standing: Standing = Standing.SUSPECTED
+    rerun_id: str | None = None  # the paired run that measured it again
+
+    @property
+    def direction(self) -> Verdict:
+        return Verdict.SLOWER if self.estimate.log_ratio > 0 else Verdict.FASTER
+
+    @property
+    def is_regression(self) -> bool:
+        return self.direction is Verdict.SLOWER and self.standing is Standing.CONFIRMED
+
+    def to_json(self) -> dict[str, Any]:
+        low, high = self.estimate.interval or (None, None)
+        return {
+            "kind": self.kind.value,
+            "direction": self.direction.value,
+            "ratio": self.estimate.ratio,
+            "ci_low": low,
+            "ci_high": high,
+            "standing": self.standing.value,
+            "before": self.before.run_id,
+            "began": self.began.run_id,
+            "found": self.found.run_id,
+            "rerun": self.rerun_id,
+        }
+
+
+@dataclass(frozen=True)
+class Night:
+    """The changes that were first found on one run, with the slowest ratio first."""
+
+    run: Run
+    changes: Sequence[Change]
+    explanation: Sequence[str]
+    # What else could account for them: other settings, or a whole machine that moved.
+    notes: Sequence[str]
+    builds_before: Sequence[Build]
+    builds_after: Sequence[Build]
+
+
+@dataclass(frozen=True)
+class History:
+    name: str
+    runs: Sequence[Run]  # from oldest to newest
+    series: Sequence[Series]
+    nights: Sequence[Night]  # only those with changes, from oldest to newest
+    notes: Sequence[str] = ()  # on the runs that were left out
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for night in self.nights for change in night.changes]
+
+    def night_of(self, run_id: str) -> Night | None:
+        return next((night for night in self.nights if night.run.run_id == run_id), None)

@@ -1,0 +1,102 @@
+"""The changes in a history, in words: as plain text for a terminal, and as Markdown."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from orchestrator.analysis.estimate import Verdict
+from orchestrator.formatting import format_params, plural
+from orchestrator.history.model import NIGHT, Build, Change, Night, Run, Series, Standing
+from orchestrator.reports import wording
+from orchestrator.reports.markdown import _code, _escape
+
+_LISTED = 20
+_TEXT_LIMIT = 300
+_HEADER = "| Change | Kind | Ratio | 95% interval | Since | Case |\n|---|---|--:|--:|---|---|"
+_OUTCOMES = ("regression", "suspected slowdown", "not reproduced", "faster")
+
+
+def render_markdown(night: Night) -> str:
+    """Without a heading, which is the digest's to choose."""
+    shown = most_notable(night, _LISTED)
+    blocks = [
+        f"**{headline(night)}**",
+        "\n".join(f"- {_escape(line)}" for line in night.explanation),
+        "\n".join([_HEADER, *map(_row, shown)]),
+    ]
+    if rest := len(night.changes) - len(shown):
+        blocks.append(f"And {plural(rest, 'more change')}, which `sweep history --all` lists.")
+    blocks.append("\n".join(f"- {side}: {_code(text)}" for side, text in versions(night)))
+    blocks += [f"> **Note:** {_escape(note)}" for note in night.notes]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def outcome(change: Change) -> str:
+    """Only what a paired rerun has confirmed is called a regression."""
+    if change.standing is Standing.NOT_REPRODUCED:
+        return "not reproduced"
+    if change.direction is Verdict.FASTER:
+        return "faster"
+    return "regression" if change.is_regression else "suspected slowdown"
+
+
+def headline(night: Night) -> str:
+    counts = Counter(map(outcome, night.changes))
+    return ", ".join(
+        plural(counts[name], name) if name in _OUTCOMES[:2] else f"{counts[name]:,} {name}"
+        for name in _OUTCOMES
+        if counts[name]
+    )
+
+
+def most_notable(night: Night, count: int | None) -> list[Change]:
+    return sorted(
+        night.changes,
+        key=lambda change: (_OUTCOMES.index(outcome(change)), -abs(change.estimate.log_ratio)),
+    )[:count]
+
+
+def versions(night: Night) -> list[tuple[str, str]]:
+    before, after = _describe_builds(night.builds_before), _describe_builds(night.builds_after)
+    if before == after:
+        return [("Before and after", before)]
+    return [("Before", before), ("After", after)]
+
+
+def name_run(run: Run) -> str:
+    return run.labels.get(NIGHT, run.run_id)
+
+
+def name_series(series: Series) -> str:
+    case = series.case
+    place = plural(case.threads, "thread") if case.device == "cpu" else case.device
+    arm = "" if series.arm == "default" else f", arm {series.arm}"
+    return f"{format_params(case.params)} ({place}{arm})".lstrip()
+
+
+def _describe_builds(builds: Sequence[Build]) -> str:
+    return "; ".join(dict.fromkeys(map(_describe_build, builds)))
+
+
+def _describe_build(build: Build) -> str:
+    commit = f" ({build.torch_revision[:10]})" if build.torch_revision else ""
+    parts = [
+        build.torch_version and f"torch {build.torch_version}{commit}",
+        build.python_path,
+        build.revision and f"spec at {build.revision}",
+    ]
+    return ", ".join(filter(None, parts)) or "an unknown build"
+
+
+def _row(change: Change) -> str:
+    series = change.series
+    texts = (name_series(series), f"{series.case.case_id} on {series.hardware}")
+    cells = (
+        "**regression**" if change.is_regression else outcome(change),
+        change.kind,
+        wording.format_ratio(change.estimate),
+        wording.format_interval(change.estimate),
+        _escape(name_run(change.began)),
+        # A bar ends a cell even inside a code span.
+        "<br>".join(_code(wording.one_line(t, _TEXT_LIMIT)) for t in texts).replace("|", "\\|"),
+    )
+    return f"| {' | '.join(cells)} |"
