@@ -5,7 +5,7 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from orchestrator.case import Case
@@ -15,6 +15,8 @@ from orchestrator.status import FAILURES, worst
 # Below this, a wait for the driver costs more than a poor order of tasks does.
 LONG_TASK_S = 1.0
 _RECENT_TASKS = 256
+# Rounds that are spread over time say more, so only those of four times the usual length overlap.
+_LEAD_TO_OVERLAP = 2
 
 
 class RoundRule(NamedTuple):
@@ -46,6 +48,13 @@ class Progress:
     round: int = field(default=0, compare=False)
     faults: int = field(default=0, compare=False)
     took_s: float = field(default=0.0, compare=False)  # in its latest round
+    # A very long case's rounds overlap. They share this, which has all but the earliest of them.
+    early: "dict[int, Progress] | None" = field(default=None, compare=False)
+    rows: Sequence[Row] = field(default=(), compare=False)  # of an early round that has ended
+
+    @property
+    def is_early(self) -> bool:
+        return self.early is not None and self.round in self.early
 
     @property
     def need(self) -> Need:
@@ -111,32 +120,55 @@ class Backlog:
             del self.waiting[need]
         return progress
 
+    def take_beside(self, first: Need, offer: Offer, widest: int) -> Progress | None:
+        """A narrower task of the same round as the first in line, which bounds that one's wait."""
+        need = self.next_need(offer, widest)
+        if need is None or self.waiting[need][0].place[:2] > self.waiting[first][0].place[:2]:
+            return None
+        return self.take(offer, widest)
+
     def put_back(self, progress: Progress) -> None:
         case = progress.case
-        lead = length = 0
+        length = 0
         if progress.took_s > LONG_TASK_S:
-            # Long cases get rounds ahead of the rest, or the run would end waiting for them.
-            usual = max(self._total_s / self._timed, LONG_TASK_S)
-            lead = max(0, int(math.log2(progress.took_s / usual)))
             length = 1 + int(4 * math.log2(progress.took_s / LONG_TASK_S))
         # Each round has its own shuffle. Wide cases go first, since mixed widths leave cores idle,
         # and of one width the longest, so that those that share a node end together.
         shuffle = hashlib.sha256(f"{self._seed} {progress.round} {case.case_id}".encode()).digest()
         progress.place = (
-            max(0, progress.round - lead).to_bytes(2)
+            max(0, progress.round - self._lead(progress)).to_bytes(2)
             + (2**62 - case.threads).to_bytes(8)
             + (255 - length).to_bytes(1)
             + shuffle[:8]
         )
         heapq.heappush(self.waiting.setdefault(progress.need, []), progress)
 
-    def advance(self, progress: Progress, rows: Sequence[Row]) -> None:
+    def advance(self, progress: Progress, rows: Sequence[Row]) -> list[Sequence[Row]]:
+        """Returns the rounds to record, in order. An early one waits for those before it."""
+        if progress.is_early:
+            progress.rows = rows
+            return []
         self._count(progress, -1)
-        if self._step(progress, rows):
-            self._open(progress)
+        rounds = [rows]
+        while self._step(progress, rounds[-1]):
+            if not progress.early or progress.round not in progress.early:
+                self._open(progress)
+                return rounds
+            progress = progress.early.pop(progress.round)
+            if not progress.rows:
+                self._count(progress, +1)
+                return rounds
+            rounds.append(progress.rows)
+        self._withdraw_early(progress)
+        return rounds
+
+    def forget(self, early: Progress) -> None:
+        """The round is queued again when those before it are done."""
+        (early.early or {}).pop(early.round)
 
     def fail(self, progress: Progress) -> None:
         self._count(progress, -1)
+        self._withdraw_early(progress)
         self.outcomes["failed"] += 1
 
     def skip_misfits(self) -> list[tuple[Progress, str]]:
@@ -171,6 +203,26 @@ class Backlog:
     def _open(self, progress: Progress) -> None:
         self._count(progress, +1)
         self.put_back(progress)
+        if self._lead(progress) >= _LEAD_TO_OVERLAP:
+            progress.early = early = progress.early or {}
+            for round_ in range(progress.round + 1, self._rule.least):
+                if round_ not in early:
+                    early[round_] = replace(progress, round=round_, early=early, rows=())
+                    self.put_back(early[round_])
+
+    def _withdraw_early(self, progress: Progress) -> None:
+        if progress.early and (queue := self.waiting.get(progress.need)):
+            queue[:] = [each for each in queue if each.early is not progress.early]
+            heapq.heapify(queue)
+            if not queue:
+                del self.waiting[progress.need]
+
+    def _lead(self, progress: Progress) -> int:
+        """Long cases get rounds ahead of the rest, or the run would end waiting for them."""
+        if progress.took_s <= LONG_TASK_S:
+            return 0
+        usual = max(self._total_s / self._timed, LONG_TASK_S)
+        return max(0, int(math.log2(progress.took_s / usual)))
 
     def _take_all(self, wanted: Callable[[Need], bool]) -> list[Progress]:
         taken = [

@@ -115,8 +115,8 @@ class Loop:
             self.add_node(event)
         elif isinstance(event, Finished):
             rows = self._label(event.node, event.task, event.rows)
-            if self.scheduler.finish(event.node, event.task, rows):
-                self._record(event.task.case, rows)
+            for finished in self.scheduler.finish(event.node, event.task, rows):
+                self._record(event.task.case, list(finished))
         elif isinstance(event, Faulted):
             if self.scheduler.fault(event.node, event.task, blameless=event.blameless):
                 self._give_up(event.node, event.task, event.reason, event.log)

@@ -31,7 +31,7 @@ class _Node:
 
 
 class Scheduler:
-    """A case has one task out at a time, so a failure stops its later rounds before they start."""
+    """A case's rounds are recorded in order, and none after a failure."""
 
     def __init__(self, backlog: Backlog) -> None:
         self.backlog = backlog
@@ -64,17 +64,18 @@ class Scheduler:
             self._with_room[offer].discard(name)
         return given_up
 
-    def finish(self, name: str, task: Task, rows: Sequence[Row]) -> bool:
-        """Returns False for a late result, whose task has been taken from that node."""
+    def finish(self, name: str, task: Task, rows: Sequence[Row]) -> list[Sequence[Row]]:
+        """Returns the case's rounds to record. A late result, whose task has moved, gives none."""
         progress = self._take_back(name, task)
-        if progress:
-            self.backlog.advance(progress, rows)
-        return progress is not None
+        return self.backlog.advance(progress, rows) if progress else []
 
     def fault(self, name: str, task: Task, *, blameless: bool = False) -> bool:
         """Queues the task again. Returns True instead if it has failed too often."""
         progress = self._take_back(name, task)
         if progress is None:
+            return False
+        if progress.is_early:
+            self.backlog.forget(progress)
             return False
         progress.faults += not blameless
         if progress.faults >= MOST_ATTEMPTS:
@@ -142,7 +143,8 @@ class Scheduler:
             if filler := backlog.take(offer, widest=spare):
                 return filler
             if max(widths) < first.threads:
-                return backlog.take(offer)
+                # Emptying a node idles it for as long as its longest task, so that is put off.
+                return backlog.take_beside(first, offer, free) or backlog.take(offer)
         self._with_room[offer].discard(name)  # until one of its tasks ends
         return None
 

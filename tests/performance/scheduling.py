@@ -3,11 +3,11 @@
 python -m tests.performance.scheduling [--nodes 1000] [--seed 0]
 
 The ideal is the larger of two bounds that no schedule can beat: the trials' core-seconds over all
-cores, and the longest case's rounds end to end. Neither allows for dead nodes or the work that they
-lose. Starting templates is not simulated.
+cores, and a case's first round followed by its longest, since the later ones may overlap. Neither
+allows for dead nodes or the work that they lose. Starting templates is not simulated.
 
-It fails if a workload that the first bound limits is over 10% late. The second bound needs the
-longest case to start at once, before anything is known of its length, so those are only printed.
+It fails if a workload is over 10% late. One so short that noticing a dead node takes 10% of its
+ideal cannot be held to that, and is only printed.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from orchestrator.node.messages import Offer, Task
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.recorder import Recorder
 from orchestrator.run.scheduler import Scheduler
-from tests.performance.simulated_cluster import ROUNDS, Simulation, Workload
+from tests.performance.simulated_cluster import NOTICE_DEATH_S, ROUNDS, Simulation, Workload
 from tests.performance.stored_runs import agent_rows, new_run
 
 TARGET = 1.10
@@ -44,7 +44,7 @@ def print_finishing_times(nodes, seed):
         wall, cpu = time.perf_counter(), time.process_time()
         scaled = workload._replace(cases=workload.cases * nodes // 1000)
         outcome = Simulation(scaled, nodes, seed).run()
-        if outcome.work_bound_s >= outcome.chain_bound_s:
+        if (TARGET - 1) * outcome.ideal_s > NOTICE_DEATH_S:
             ratios.append(outcome.over_ideal)
         print(
             f"| {workload.name} | {outcome.trials:,} | {outcome.work_bound_s:.0f} s "
@@ -79,8 +79,8 @@ def coordinate(store, nodes, results_a_turn, trials):
             rows = recorder.label(
                 task.case, [next(results)], node=node, hardware=task.hardware, round=task.round
             )
-            if scheduler.finish(node, task, rows):
-                recorder.add(rows)
+            for finished in scheduler.finish(node, task, rows):
+                recorder.add(finished)
         deal()
         recorder.flush()
     return time.perf_counter() - wall, time.process_time() - cpu

@@ -37,12 +37,16 @@ class Workload(NamedTuple):
 class Outcome(NamedTuple):
     trials: int
     work_bound_s: float  # the recorded trials' core-seconds, over all cores
-    chain_bound_s: float  # the longest case's rounds, end to end
+    chain_bound_s: float  # a case's first round, and then its longest, since later ones may overlap
     finished_s: float
 
     @property
+    def ideal_s(self) -> float:
+        return max(self.work_bound_s, self.chain_bound_s)
+
+    @property
     def over_ideal(self) -> float:
-        return self.finished_s / max(self.work_bound_s, self.chain_bound_s)
+        return self.finished_s / self.ideal_s
 
 
 @dataclass
@@ -106,7 +110,7 @@ class Simulation:
                 happen(*arguments)
             self._now = turn_ends
         assert self._trials == sum(map(len, self._durations.values())), "a trial is lost or doubled"
-        chain_bound = max(map(sum, self._durations.values()))
+        chain_bound = max(each[0] + max(each[1:], default=0) for each in self._durations.values())
         return Outcome(self._trials, self._work_bound, chain_bound, self._now)
 
     def _after(self, delay: float, happen: Callable[..., None], *arguments: Any) -> None:
@@ -122,7 +126,12 @@ class Simulation:
         while agent.is_alive and agent.queue and agent.queue[0].case.threads <= agent.free:
             task = agent.queue.popleft()
             agent.free -= task.case.threads
-            self._after(self._durations[task.case.case_id][task.round], self._finish, agent, task)
+            self._after(self._duration(task), self._finish, agent, task)
+
+    def _duration(self, task: Task) -> float:
+        """A round that overlaps a failure is wasted, and takes as long as the failure did."""
+        durations = self._durations[task.case.case_id]
+        return durations[min(task.round, len(durations) - 1)]
 
     def _finish(self, agent: _Agent, task: Task) -> None:
         if not agent.is_alive:
@@ -135,9 +144,9 @@ class Simulation:
             "status": "error" if fails else "ok",
             "round": task.round,
             "hardware": task.hardware,
-            "duration_s": durations[task.round],
+            "duration_s": self._duration(task),
         }
-        self._trials += self._scheduler.finish(agent.name, task, [row])
+        self._trials += len(self._scheduler.finish(agent.name, task, [row]))
 
     def _kill(self) -> None:
         agent = self._chance.choice([each for each in self._agents.values() if each.is_alive])

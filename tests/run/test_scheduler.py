@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from orchestrator.case import Case
-from orchestrator.node.messages import Offer
+from orchestrator.node.messages import Offer, Task
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.scheduler import Scheduler
 from tests.performance.simulated_cluster import Simulation, Workload
@@ -228,3 +228,44 @@ def test_a_much_longer_case_does_not_leave_its_last_round_to_the_end():
 def test_uneven_cases_on_simulated_nodes_end_near_the_ideal_time(widths):
     workload = Workload("uneven", 800, widths, median_s=5, sigma=0.7)
     assert 1 <= Simulation(workload, nodes=10, seed=0).run().over_ideal < 1.1
+
+
+def with_overlapping_rounds():
+    """A scheduler whose one unfinished case is very long, and that case's tasks by round."""
+    slow, *others = cases(20)
+    earlier = [Task(case, "xeon", round_) for case in others for round_ in range(4)]
+    recorded = [[rows(task)[0] | {"duration_s": 2}] for task in earlier]
+    recorded.append([rows(Task(slow, "xeon", 0))[0] | {"duration_s": 100}])
+    scheduler = scheduler_of([slow, *others], 4, recorded, a=[XEON])
+    return scheduler, {task.round: task for _, task in dealt(scheduler)}
+
+
+def recorded_rounds(scheduler, task, status="ok"):
+    return [each[0]["round"] for each in scheduler.finish("a", task, rows(task, status))]
+
+
+def test_a_very_long_cases_later_rounds_overlap_and_are_recorded_in_order():
+    scheduler, tasks = with_overlapping_rounds()
+    assert [recorded_rounds(scheduler, tasks[n]) for n in (3, 1, 2)] == [[], [1], [2, 3]]
+    assert (scheduler.backlog.unfinished, scheduler.backlog.outcomes) == (0, {"ok": 20})
+
+
+def test_a_round_that_overlapped_a_failure_is_not_recorded():
+    scheduler, tasks = with_overlapping_rounds()
+    assert recorded_rounds(scheduler, tasks[2], "error") == []
+    assert recorded_rounds(scheduler, tasks[1]) == [1, 2]
+    assert recorded_rounds(scheduler, tasks[3]) == []
+    assert (scheduler.backlog.tasks_left, scheduler.backlog.outcomes["failed"]) == (0, 1)
+
+
+def test_an_overlapping_round_that_is_lost_runs_again_in_its_turn():
+    scheduler, tasks = with_overlapping_rounds()
+    assert not scheduler.fault("a", tasks[2])
+    assert [recorded_rounds(scheduler, tasks[n]) for n in (3, 1)] == [[], [1]]
+    assert dealt(scheduler) == [("a", tasks[2])]
+    assert recorded_rounds(scheduler, tasks[2]) == [2, 3]
+
+
+def test_a_few_very_long_cases_do_not_hold_up_the_end():
+    workload = Workload("long", 1200, (1, 4, 16), median_s=2, sigma=1.2)
+    assert 1 <= Simulation(workload, nodes=20, seed=0).run().over_ideal < 1.1
