@@ -11,6 +11,7 @@ from orchestrator.analysis.comparison import ArmComparison, CaseResult, Geometri
 from orchestrator.analysis.estimate import ERROR_RATE, Estimate, Verdict, judge
 from orchestrator.analysis.explain import Observation, explain
 from orchestrator.analysis.features import Case, case_features
+from orchestrator.analysis.summary import usual_flags
 from orchestrator.analysis.trials import Series
 
 
@@ -100,7 +101,7 @@ def _geometric_means(
 def _result(contest: Contest, pair: Pair, threshold: float, margin: float) -> CaseResult:
     if pair.estimate is None:
         return _unmeasured(contest, pair)
-    rows = [*pair.baseline.timed.values(), *pair.new.timed.values()]
+    flags = {*usual_flags(pair.baseline.timed.values()), *usual_flags(pair.new.timed.values())}
     return CaseResult(
         pair.case,
         pair.hardware,
@@ -110,7 +111,7 @@ def _result(contest: Contest, pair: Pair, threshold: float, margin: float) -> Ca
         pair.rounds,
         baseline_s=statistics.median(row["median_s"] for row in pair.baseline.timed.values()),
         new_s=statistics.median(row["median_s"] for row in pair.new.timed.values()),
-        flags=tuple(sorted({flag for row in rows for flag in row["flags"] or ()})),
+        flags=tuple(sorted(flags)),
     )
 
 

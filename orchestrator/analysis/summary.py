@@ -1,7 +1,7 @@
 """A run by case: its rounds reduced to one row for each case, kind of hardware and arm."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -95,7 +95,7 @@ def _summarise_case(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "message": next(row["message"] for row in rows if row["status"] == status),
         "rounds": len(timed),
         "nodes": sorted({row["node"] for row in rows if row["node"]}),
-        "flags": _usual_flags(timed),
+        "flags": usual_flags(timed),
     }
     if len({(row["torch_version"], row["torch_revision"], row["env"]) for row in timed}) > 1:
         summary["flags"].append("mixed_software")
@@ -122,7 +122,7 @@ def _median(values: list[Any]) -> Any:
     return statistics.median_low(known) if isinstance(known[0], int) else statistics.median(known)
 
 
-def _usual_flags(rows: Sequence[dict[str, Any]]) -> list[str]:
+def usual_flags(rows: Collection[Mapping[str, Any]]) -> list[str]:
     """The flags of at least half the rounds. Fewer doubtful rounds cannot move the median."""
     flags = [flag for row in rows for flag in row["flags"] or []]
     return sorted({flag for flag in flags if 2 * flags.count(flag) >= len(rows)})

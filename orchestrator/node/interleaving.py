@@ -8,11 +8,10 @@ import time
 from collections.abc import Sequence
 
 from orchestrator.node.trial import Trial
-from sweeps.harness.protocol import MOST_BLOCKS, MOST_STRETCH
+from sweeps.harness.protocol import MOST_BLOCKS, MOST_CALLS_IN_BLOCK, MOST_STRETCH
 
 # Calls this close in time share a block size, so that a block's fixed costs fall on both alike.
 _ALIKE = 2
-_MOST_CALLS_IN_BLOCK = 1_000_000
 
 
 def interleave(trials: Sequence[Trial], min_time: float, order: random.Random) -> None:
@@ -38,4 +37,4 @@ def _block_sizes(trials: Sequence[Trial]) -> dict[Trial, int]:
     if trials and max(call_s.values()) <= _ALIKE * min(call_s.values()):
         return dict.fromkeys(trials, max(trial.row["calls_per_block"] for trial in trials))
     longest = max((call_s[t] * t.row["calls_per_block"] for t in trials), default=0)
-    return {t: min(max(1, round(longest / call_s[t])), _MOST_CALLS_IN_BLOCK) for t in trials}
+    return {t: min(max(1, round(longest / call_s[t])), MOST_CALLS_IN_BLOCK) for t in trials}

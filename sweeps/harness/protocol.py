@@ -15,6 +15,7 @@ from typing import Any
 
 Message = dict[str, Any]
 MOST_BLOCKS = 10_000
+MOST_CALLS_IN_BLOCK = 1_000_000
 # Untimed set-up may stretch a trial to this many times `min_time`, and no further.
 MOST_STRETCH = 10
 _MOST_DESCRIPTORS = 250  # Linux passes at most 253 in one message.

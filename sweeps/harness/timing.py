@@ -10,12 +10,11 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from sweeps.harness.failures import Failure
-from sweeps.harness.protocol import MOST_BLOCKS, MOST_STRETCH, Settings
+from sweeps.harness.protocol import MOST_BLOCKS, MOST_CALLS_IN_BLOCK, MOST_STRETCH, Settings
 
 # Long enough to hide the clock's cost, short enough that most blocks miss every interruption.
 _BLOCK_S = 1e-3
 _BLOCKS_IN_LONG_TRIALS = 200
-_MOST_CALLS_IN_BLOCK = 1_000_000
 _MOST_CALLS_WITHOUT_TICK = 1_000
 
 
@@ -85,7 +84,7 @@ class Timer:
                     f"the clock did not advance over {calls:,} calls; calibration stopped"
                 )
             fitting = math.ceil(calls * block_s / (now - before)) if now > before else calls * 10
-            fitting = min(fitting, _MOST_CALLS_IN_BLOCK)
+            fitting = min(fitting, MOST_CALLS_IN_BLOCK)
             if fitting <= 2 * calls and now - start >= warmup:
                 break
             calls = min(fitting, calls * 10)
