@@ -29,7 +29,7 @@ class ProgressDisplay:
             console=console, auto_refresh=False, transient=True, redirect_stdout=False
         )
         self.run_id: str | None = None
-        self._tasks_done = 0
+        self._trials_at_start = 0
         self._started_at = 0.0
         self._shown_at = time.monotonic()
         self._failures = 0
@@ -39,13 +39,13 @@ class ProgressDisplay:
 
     def started(self, run_id: str, tally: Tally) -> None:
         self.run_id = run_id
+        self._trials_at_start = tally.trials
         self._started_at = self._shown_at = time.monotonic()
         self.note(f"Run {run_id}: {plural(tally.unfinished, 'case')} to measure")
         if self._console.is_terminal:
             self._live.start()
 
     def recorded(self, case: Case, rows: Sequence[Row]) -> None:
-        self._tasks_done += 1
         for row in rows:
             if row["status"] in FAILURES:
                 self._report_failure(case, row)
@@ -56,16 +56,16 @@ class ProgressDisplay:
             return
         self._shown_at = time.monotonic()
         counts = [
-            f"{self._tasks_done / max(1, self._tasks_done + left):.0%}",
+            f"{tally.trials / max(1, tally.trials + left):.0%}",
             plural(tally.trials, "trial"),
         ]
         counts += [f"{tally.failed:,} failed", f"{tally.skipped:,} skipped"]
-        if self._tasks_done:
-            seconds_left = (self._shown_at - self._started_at) / self._tasks_done * left
+        if new_trials := tally.trials - self._trials_at_start:
+            seconds_left = (self._shown_at - self._started_at) / new_trials * left
             counts.append(f"about {format_duration(seconds_left)} left")
         if self._console.is_terminal:
             line = Table.grid(padding=(0, 1))
-            bar = ProgressBar(self._tasks_done + left, self._tasks_done, width=20)
+            bar = ProgressBar(tally.trials + left, tally.trials, width=20)
             line.add_row(bar, ", ".join(counts))
             self._live.update(line, refresh=True)
         else:

@@ -14,6 +14,10 @@ class NodeLost(Exception):
     """An agent has died or stopped answering."""
 
 
+class NeverAnswered(NodeLost):
+    """An agent has not started in all the time allowed, so another would fare no better."""
+
+
 class AgentHandle(Protocol):
     def assign(self, shard: list[Task]) -> None: ...
 

@@ -6,7 +6,7 @@ from typing import Any
 import ray
 from ray.util.placement_group import placement_group, remove_placement_group
 
-from orchestrator.cluster.base import NodeLost
+from orchestrator.cluster.base import NeverAnswered, NodeLost
 from orchestrator.node.actor import AgentActor
 from orchestrator.node.messages import Allowance, Event, Job, Task
 
@@ -18,6 +18,8 @@ _ENVIRONMENT = {
     "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",
     "RAY_EXPERIMENTAL_NOSET_HIP_VISIBLE_DEVICES": "1",
 }
+# `log_to_driver=False` still lets a dead raylet's log through, on stdout. Ray's debugger uses this.
+ray._private.worker._worker_logs_enabled = False
 _Actor: Any = ray.remote(AgentActor)
 
 
@@ -51,7 +53,8 @@ class RayAgent:
             events: list[Event] = ray.get(self._actor.collect.remote(), timeout=self._patience)
         except ray.exceptions.GetTimeoutError:
             self._is_lost = True
-            raise NodeLost(f"its agent has not answered for {self._patience} s") from None
+            loss = NeverAnswered if self._patience == _FIRST_ANSWER_S else NodeLost
+            raise loss(f"its agent has not answered for {self._patience} s") from None
         except ray.exceptions.RayError as error:
             self._is_lost = True
             raise NodeLost(f"its agent died: {str(error).strip().splitlines()[-1][:300]}") from None

@@ -22,12 +22,13 @@ from orchestrator.node.messages import (
     Ready,
     Task,
     Unusable,
+    build_of,
 )
 from orchestrator.node.preparation import Preparation
 from orchestrator.node.readiness import probe, usable_gpus
 from orchestrator.node.resources import Resources
 from orchestrator.node.tasks import Crowded, TaskRunner
-from orchestrator.node.template import CannotLoad, MachineFault
+from orchestrator.node.template import SHORTAGES, CannotLoad, MachineFault
 from orchestrator.node.templates import RoundTemplates, Templates
 from orchestrator.node.topology import detect_topology
 from orchestrator.node.workspace import Workspace
@@ -36,6 +37,7 @@ HEARTBEAT_S = 2
 _WELL_STOCKED = 12  # tasks for each core, which happens only when they are very short
 _GATHER_S = 0.15
 _START_ATTEMPTS = 3
+_RECOVER_S = 0.25  # The task comes straight back, and a shortage needs time to pass.
 _CORES_FOR_EACH_ROUND_AHEAD = 8
 _MOST_ROUNDS_AHEAD = 4
 
@@ -53,6 +55,7 @@ class Agent:
             device: queue.SimpleQueue() for device in ("cpu", "cuda")
         }
         self._gpus: dict[str, list[Gpu]] = {}
+        self._build = ""
         _raise_descriptor_limit()
         self._resources = resources = Resources(
             detect_topology(), job, allowance, lambda: self._templates.pids(), self._report_wait
@@ -116,10 +119,11 @@ class Agent:
             for each in templates.by_arm()
         }
         self._templates.give_back(templates)
+        self._build = build_of(probes.values())
         topology = resources.topology
         self._gpus, notes = usable_gpus(probes, job, self._allowance, topology.model)
-        offers = [Offer("cpu", topology.model, resources.capacity)] + [
-            Offer("cuda", hardware, min(len(gpus), resources.capacity))
+        offers = [Offer("cpu", topology.model, resources.capacity, self._build)] + [
+            Offer("cuda", hardware, min(len(gpus), resources.capacity), self._build)
             for hardware, gpus in self._gpus.items()
         ]
         self._events.put(Ready(self._node, offers, probes, topology.notes() + notes, topology))
@@ -130,6 +134,8 @@ class Agent:
         prepared = 0
         while task := tasks.get():
             templates = self._take_templates(task.round)
+            if build_of(each.software for each in templates.by_arm()) != self._build:
+                raise CannotLoad("its torch was replaced during the run")
             lease = self._resources.acquire(task.case, self._gpus.get(task.hardware, []))
             self._spawn(self._run, task, templates, lease)
             last = min(task.round + self._rounds_ahead(), self._job.most_rounds - 1)
@@ -165,9 +171,16 @@ class Agent:
         except MachineFault as fault:
             log = self._workspace.with_original_paths(fault.log)
             event = Faulted(self._node, task, str(fault), log, blameless=fault.blameless)
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in SHORTAGES:
+                raise
+            # The case may cause it every time, so its attempts are counted.
+            event = Faulted(self._node, task, f"its agent raised {error!r}", traceback.format_exc())
         finally:
             self._templates.give_back(templates)
             self._resources.release(lease)
+        if isinstance(event, Faulted) and event.blameless:
+            time.sleep(_RECOVER_S)
         self._events.put(event)
 
     def _preload_compiler(self) -> None:

@@ -6,7 +6,7 @@ The kernel drops a lock when its last holder dies, so there is never a stale one
 import contextlib
 import fcntl
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 
@@ -23,6 +23,17 @@ class HostLocks:
 
     def wait_for(self, name: str, *, exclusive: bool) -> int:
         return self._lock(name, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+
+    def count_held(self, folder: str, besides: Container[str]) -> int:
+        """How many of the folder's locks are held exclusively."""
+        held = 0
+        for name in (f"{folder}/{each}" for each in os.listdir(f"{self._folder}/{folder}")):  # noqa: PTH208
+            if name not in besides:
+                try:
+                    os.close(self._lock(name, fcntl.LOCK_SH | fcntl.LOCK_NB))
+                except BlockingIOError:
+                    held += 1
+        return held
 
     def mark(self, name: str) -> None:
         """Unlike a lock, a mark outlives its process."""
@@ -54,9 +65,15 @@ def unlock(locks: Iterable[int]) -> None:
 
 
 def _create_for_everyone(path: Path) -> None:
-    with contextlib.suppress(FileExistsError):
-        path.parent.mkdir(parents=True)
-        path.parent.chmod(0o1777)
+    _make_shared_folder(path.parent)
     with contextlib.suppress(FileExistsError):
         path.touch(exist_ok=False)
         path.chmod(0o444)
+
+
+def _make_shared_folder(folder: Path) -> None:
+    if not folder.parent.exists():
+        _make_shared_folder(folder.parent)
+    with contextlib.suppress(FileExistsError):
+        folder.mkdir()
+        folder.chmod(0o1777)

@@ -1,5 +1,7 @@
 """What passes between the driver and an agent."""
 
+import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,6 +78,13 @@ class Offer:
     device: str
     hardware: str
     capacity: int  # cores, or GPUs
+    build: str = ""
+
+
+def build_of(by_arm: Iterable[Row]) -> str:
+    """The software that a case's rounds must share, from the arms' probes or their rows."""
+    names = ("torch_version", "torch_revision", "env")
+    return sys.intern(" ".join(row[name] for row in by_arm for name in names if row.get(name)))
 
 
 @dataclass(frozen=True)
@@ -98,7 +107,7 @@ class Ready:
 
 @dataclass(frozen=True)
 class Unusable:
-    """The benchmark cannot be loaded on this node."""
+    """The benchmark cannot be loaded on this node, or not as it was."""
 
     node: str
     reason: str
@@ -133,6 +142,7 @@ class Lost:
     node: str
     reason: str
     blameless: bool = False
+    worth_retrying: bool = True
 
 
 Event = Ready | Unusable | Finished | Faulted | Notice | Lost

@@ -85,4 +85,4 @@ class Preparation:
 
 
 def _name(kind: str, *key: object) -> str:
-    return f"{kind}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}"
+    return f"{kind}/{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}"

@@ -143,6 +143,8 @@ class TaskRunner:
         # The kernel counts steal in ticks of 10 ms, which say nothing about a single call.
         stolen_before = steal_seconds(cpus) if self._job.settings.min_time else None
         yield
+        if self._job.settings.min_time:
+            self._resources.sockets.count_across_runs(presence)
         stolen = None if stolen_before is None else steal_seconds(cpus)
         for trial in trials:
             trial.row |= {"neighbours": presence.neighbours, "alone": presence.alone}

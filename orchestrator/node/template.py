@@ -23,7 +23,7 @@ _STOP_TIMEOUT_S = 10
 _OUTPUT_TAIL_BYTES = 2000
 # The guardian's own death, or the template's as the guardian passes it on.
 _KILLED = {code for number in (signal.SIGKILL, signal.SIGTERM) for code in (-number, 128 + number)}
-_SHORTAGES = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE}
+SHORTAGES = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC}
 
 
 class MachineFault(Exception):
@@ -83,7 +83,7 @@ class Template:
             ours.close()
             self._output.close()
             reason = f"{arm.prefix}cannot start {command[0]}: {error.strerror}"
-            if error.errno in _SHORTAGES:
+            if error.errno in SHORTAGES:
                 raise MachineFault(reason, blameless=True) from None
             raise CannotLoad(reason) from None
         finally:

@@ -172,6 +172,8 @@ class Trial:
             while self._keeper.has_message() and (message := self._keeper.receive()):
                 self.pid = message.get("pid", self.pid)
                 self._exit_code = message.get("exit")
+                if reason := message.get("cannot_fork"):
+                    raise MachineFault(f"the node cannot fork ({reason})", blameless=True)
         return remaining > 0 or bool(self.pid and self._channel.has_message())
 
     def _read_output(self) -> bool:

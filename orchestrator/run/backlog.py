@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from orchestrator.case import Case
-from orchestrator.node.messages import Offer, Row
+from orchestrator.node.messages import Offer, Row, build_of
 from orchestrator.status import FAILURES, worst
 
 # Below this, a wait for the driver costs more than a poor order of tasks does.
@@ -29,11 +29,13 @@ class Need(NamedTuple):
     device: str
     threads: int
     hardware: str | None  # None until the case's first round settles it
+    build: str | None  # likewise
 
     def fits(self, offer: Offer) -> bool:
         return (
             offer.device == self.device
             and self.hardware in (None, offer.hardware)
+            and self.build in (None, offer.build)
             and self.threads <= offer.capacity
         )
 
@@ -45,6 +47,7 @@ class Progress:
     place: bytes = b""  # in the queue
     case: Case = field(compare=False, kw_only=True)
     hardware: str | None = field(default=None, compare=False)
+    build: str | None = field(default=None, compare=False)
     round: int = field(default=0, compare=False)
     faults: int = field(default=0, compare=False)
     took_s: float = field(default=0.0, compare=False)  # in its latest round
@@ -58,7 +61,7 @@ class Progress:
 
     @property
     def need(self) -> Need:
-        return Need(self.case.device, self.case.threads, self.hardware)
+        return Need(self.case.device, self.case.threads, self.hardware, self.build)
 
 
 class Backlog:
@@ -68,7 +71,7 @@ class Backlog:
         self._cases = cases
         self._rule = rule
         self._seed = seed
-        self._each_hardware = each_hardware
+        self.each_hardware = each_hardware
         self._offers_seen: set[Offer] = set()
         self.waiting: dict[Need, list[Progress]] = {}
         self.needs: Counter[Need] = Counter()  # of the unfinished cases, waiting or not
@@ -89,14 +92,14 @@ class Backlog:
         for offer in offers:
             kinds = {seen.hardware for seen in self._offers_seen if seen.device == offer.device}
             self._offers_seen.add(offer)
-            if self._each_hardware and offer.hardware not in kinds:
+            if self.each_hardware and offer.hardware not in kinds:
                 self._open_all_on(offer)
 
     def replay(self, recorded: Iterable[Sequence[Row]]) -> None:
         """Catches up with the rows of an earlier attempt at the run."""
 
         def key(case_id: str, hardware: str | None) -> tuple[str, str | None]:
-            return case_id, hardware if self._each_hardware else None
+            return case_id, hardware if self.each_hardware else None
 
         unfinished = {key(each.case.case_id, each.hardware): each for each in self._take_all(bool)}
         for rows in recorded:
@@ -173,7 +176,9 @@ class Backlog:
 
     def skip_misfits(self) -> list[tuple[Progress, str]]:
         """Removes the cases that no node has ever fitted, and says why of each."""
-        misfits = self._take_all(lambda need: not any(map(need.fits, self._offers_seen)))
+        misfits = self._take_all(
+            lambda need: need.build is None and not any(map(need.fits, self._offers_seen))
+        )
         self.outcomes["skipped"] += len(misfits)
         reasons = {need: self._why_not(need) for need in {each.need for each in misfits}}
         return [(each, reasons[each.need]) for each in misfits]
@@ -188,6 +193,7 @@ class Backlog:
         if status == "ok" and self._rule.needs_another(progress.case.case_id, rows):
             progress.round += 1
             progress.hardware = rows[0]["hardware"]
+            progress.build = build_of(rows)
             progress.faults = 0
             return True
         self.outcomes["failed" if status in FAILURES else status] += 1

@@ -1,16 +1,19 @@
 """A run's agents, one a node, with their events gathered into one queue."""
 
 import contextlib
+import math
 import queue
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from orchestrator.cluster.base import AgentHandle, Cluster, Demand, NodeLost
+from orchestrator.cluster.base import AgentHandle, Cluster, Demand, NeverAnswered, NodeLost
 from orchestrator.errors import SweepError, UsageError
+from orchestrator.formatting import plural
 from orchestrator.node.messages import (
+    Allowance,
     Event,
     Faulted,
     Finished,
@@ -25,6 +28,7 @@ from orchestrator.run.observer import Observer
 from orchestrator.spec.model import Nodes
 
 _LOOK_FOR_NODES_EVERY_S = 2
+_GRACE_S = 10  # for the other nodes, once one is ready
 # In a row, without finishing a task:
 _MOST_AGENTS_ON_A_NODE = 10
 _MOST_BLAMELESS_FAULTS = 1_000
@@ -38,6 +42,7 @@ class Fleet:
         self._observer = observer
         self._events: queue.SimpleQueue[tuple[AgentHandle, Event]] = queue.SimpleQueue()
         self._agents: dict[str, AgentHandle] = {}
+        self._present: dict[str, Allowance] = {}
         self._released: set[str] = set()
         self._unusable: set[str] = set()
         self._starts: Counter[str] = Counter()
@@ -49,10 +54,19 @@ class Fleet:
 
     def start(self) -> list[Ready]:
         """Starts an agent on each node, and waits until each has loaded the benchmark or failed."""
-        self._wait_for_a_node()
+        return self._start(math.inf, lambda: None)
+
+    def start_promptly(self, check_time: Callable[[], None]) -> list[Ready]:
+        """As `start`, but slow nodes are left `starting`, and `events` says when they are ready."""
+        return self._start(_GRACE_S, check_time)
+
+    def _start(self, grace_s: float, check_time: Callable[[], None]) -> list[Ready]:
+        self._wait_for_a_node(check_time)
         ready: dict[str, Ready] = {}
         problems: dict[str, Unusable | Lost] = {}
-        while self.starting:
+        deadline = math.inf
+        while self.starting and time.monotonic() < deadline:
+            check_time()
             for event in self.events():
                 if isinstance(event, Ready):
                     ready[event.node] = event
@@ -60,9 +74,17 @@ class Fleet:
                 elif isinstance(event, Unusable | Lost):
                     ready.pop(event.node, None)
                     problems[event.node] = event
+            if not ready or self._lacks_gpu_cases(ready.values()):
+                deadline = math.inf
+            else:
+                deadline = min(deadline, time.monotonic() + grace_s)
         if ready:
-            for problem in problems.values():
-                self._observer.note(f"Leaving out {problem.node}: {problem.reason}")
+            for node in sorted(problems.keys() - self.starting):
+                self._observer.note(f"Leaving out {node}: {problems[node].reason}")
+            if self.starting:
+                self._observer.note(
+                    f"Going on, with {plural(len(self.starting), 'node')} yet to start"
+                )
             return list(ready.values())
         problem = max(problems.values(), key=lambda each: isinstance(each, Unusable))
         if isinstance(problem, Unusable):
@@ -99,7 +121,16 @@ class Fleet:
             self._dismiss(node)
         self._closing.shutdown()
 
-    def _wait_for_a_node(self) -> None:
+    def _lacks_gpu_cases(self, ready: Iterable[Ready]) -> bool:
+        """A benchmark that lists its own cases may list those for a GPU only where it sees one."""
+        return (
+            self._job.target.lists_its_cases
+            and self._job.wants_gpus
+            and not any(offer.device == "cuda" for node in ready for offer in node.offers)
+            and any(each.gpus for each in self._present.values() if each.node in self.starting)
+        )
+
+    def _wait_for_a_node(self, check_time: Callable[[], None]) -> None:
         deadline = time.monotonic() + self._wanted.wait
         self._look_for_nodes()
         if not self._agents and self._wanted.wait:
@@ -110,6 +141,7 @@ class Fleet:
                 raise UsageError(
                     f"No node of the cluster declares a CPU{labelled}, so no case can run."
                 )
+            check_time()
             self.events()
 
     def _take(self, event: Event) -> bool:
@@ -127,7 +159,8 @@ class Fleet:
                 self._events.put((self._agents[node], Unusable(node, event.reason)))
         else:
             self._dismiss(node)
-            if isinstance(event, Unusable) or self._starts[node] >= _MOST_AGENTS_ON_A_NODE:
+            may_recover = isinstance(event, Lost) and event.worth_retrying
+            if not may_recover or self._starts[node] >= _MOST_AGENTS_ON_A_NODE:
                 self._unusable.add(node)
             self._released.clear()
             self._looked_at = float("-inf")
@@ -140,7 +173,9 @@ class Fleet:
 
     def _look_for_nodes(self) -> None:
         self._looked_at = time.monotonic()
-        present = {each.node: each for each in self._cluster.nodes(self._wanted.labels)}
+        self._present = present = {
+            each.node: each for each in self._cluster.nodes(self._wanted.labels)
+        }
         for node in self._agents.keys() - present.keys():
             self._events.put((self._agents[node], Lost(node, "it has left the cluster")))
         for node in sorted(present.keys() - self._agents.keys() - self._released - self._unusable):
@@ -156,6 +191,7 @@ class Fleet:
                 for event in agent.collect():
                     self._events.put((agent, event))
         except NodeLost as loss:
-            self._events.put((agent, Lost(node, str(loss))))
+            worth_retrying = not isinstance(loss, NeverAnswered)
+            self._events.put((agent, Lost(node, str(loss), worth_retrying=worth_retrying)))
         except Exception as error:  # With no listener, the run would wait for the node for ever.
             self._events.put((agent, Lost(node, repr(error), blameless=True)))

@@ -45,6 +45,10 @@ class Stops:
     time_budget: float | None = None
     since: float = field(default_factory=time.monotonic)
 
+    def check_time(self) -> None:
+        if self.time_budget is not None and time.monotonic() - self.since > self.time_budget:
+            raise Stopped(f"The time budget of {format_duration(self.time_budget)} is spent.")
+
 
 @dataclass
 class Loop:
@@ -58,14 +62,15 @@ class Loop:
 
     def add_node(self, ready: Ready) -> None:
         self.scheduler.add_node(ready.node, ready.offers)
-        if ready.node in self.recorder.record.nodes and self.recorder.record.tally.trials:
+        record = self.recorder.record
+        if record.nodes.get(ready.node) == ready.offers and record.tally.trials:
             return
         offers = [
             f"{plural(each.capacity, _UNITS[each.device])} of {each.hardware}"
             for each in ready.offers
         ]
         self.observer.note(f"Node {ready.node}: {'; '.join(offers + ready.notes)}")
-        for warning in add_node_to_record(self.recorder.record, ready):
+        for warning in add_node_to_record(record, ready):
             self.observer.note(warning)
 
     def skip(self, misfits: Sequence[tuple[Progress, str]]) -> None:
@@ -78,9 +83,9 @@ class Loop:
             )
 
     def run(self) -> None:
-        scheduler, backlog = self.scheduler, self.scheduler.backlog
+        scheduler = self.scheduler
         began = looked_at = worked_at = time.monotonic()
-        while backlog.unfinished:
+        while self._has_work():
             for node, shard in scheduler.shards():
                 self.fleet.assign(node, shard)
             self.recorder.flush()  # After the shards, so that no node waits for the disk.
@@ -90,9 +95,14 @@ class Loop:
             if now - looked_at > _LOOK_AROUND_EVERY_S:
                 looked_at = now
                 self._look_around(waited=now - began, stalled=now - worked_at)
-            for event in self.fleet.events() if backlog.unfinished else []:
+            for event in self.fleet.events() if self._has_work() else []:
                 self._handle(event)
         self.recorder.flush()
+
+    def _has_work(self) -> bool:
+        """A node that is still starting may be of a kind that needs every case."""
+        backlog = self.scheduler.backlog
+        return bool(backlog.unfinished or (backlog.each_hardware and self.fleet.starting))
 
     def _look_around(self, waited: float, stalled: float) -> None:
         backlog = self.scheduler.backlog
@@ -105,10 +115,8 @@ class Loop:
             raise Stopped(f"No node is left that can run {plural(backlog.unfinished, 'case')}.")
         if self.recorder.is_cancelled():
             raise Stopped("Cancelled.", ExitCode.INTERRUPTED)
-        budget = self.stops.time_budget
-        if budget is not None and time.monotonic() - self.stops.since > budget:
-            raise Stopped(f"The time budget of {format_duration(budget)} is spent.")
-        self.observer.tick(self.recorder.tally(), backlog.tasks_left)
+        self.stops.check_time()
+        self.observer.tick(self.recorder.tally(), backlog.tasks_left * len(self.arms))
 
     def _handle(self, event: Event) -> None:
         if isinstance(event, Ready):

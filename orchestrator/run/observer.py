@@ -16,4 +16,4 @@ class Observer(Protocol):
     def recorded(self, case: Case, rows: Sequence[Row]) -> None: ...
 
     def tick(self, tally: Tally, left: int) -> None:
-        """Called at least once a second with the fewest tasks that can be left."""
+        """Called at least once a second with the fewest trials that can be left."""

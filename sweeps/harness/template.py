@@ -67,7 +67,17 @@ class Template:
 
     def _fork(self, keeper: int, channel: int, log: int, *leases: int) -> None:
         template = os.getpid()
-        pid = os.fork()
+        try:
+            pid = os.fork()
+        except OSError as error:
+            with (
+                contextlib.closing(Channel.from_descriptor(keeper)) as refusal,
+                contextlib.suppress(ConnectionError),
+            ):
+                refusal.send({"exit": 1, "cannot_fork": error.strerror})
+            for descriptor in (channel, log, *leases):
+                os.close(descriptor)
+            return
         if pid == 0:
             os.close(keeper)
             self._become_trial(template, channel, log)

@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -186,6 +187,23 @@ def test_each_kind_of_hardware_gets_every_case_even_if_it_joins_late_or_the_run_
     done += drain(scheduler_of(wanted, 2, recorded, each_hardware=True, a=[EPYC], c=[XEON]))
     assert len({task for _, task in done}) == len(done)
     assert Counter(task.hardware for _, task in done) == {"epyc": 8, "xeon": 6}
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_cases_rounds_never_move_to_another_build(resumed):
+    first = scheduler_of(cases(8), a=[replace(XEON, build="2.13 abc {}")])
+    software = {"torch_version": "2.13", "torch_revision": "abc", "env": "{}"}
+    tasks = [task for _, task in dealt(first)][:5]
+    recorded = [[rows(task)[0] | software] for task in tasks]
+    for task, each in zip(tasks, recorded, strict=True):
+        first.finish("a", task, each)
+    first.remove_node("a", blameless=True)
+    scheduler = scheduler_of(cases(8), recorded=recorded) if resumed else first
+    scheduler.add_node("b", [replace(XEON, build="2.14 def {}")])
+    assert not misfits(scheduler)
+    assert [task.round for _, task in dealt(scheduler)] == [0] * 3
+    scheduler.add_node("c", [replace(XEON, build="2.13 abc {}")])
+    assert [(node, task.round) for node, task in dealt(scheduler)] == [("c", 1)] * 5
 
 
 def after_a_long_task(wanted, offer):
