@@ -1,10 +1,12 @@
 import os
+import secrets
 
 import pytest
 from hypothesis import settings
 
 from tests.support.project import Project
 from tests.support.ray_nodes import ray_nodes
+from tests.support.s3 import s3_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,10 +22,11 @@ def _apart_from_real_runs(tmp_path_factory):
     """No test joins the developer's cluster, writes to their store or waits for their cores."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("RAY_", "SWEEP_")) or name in ("FORCE_COLOR", "COLUMNS"):
+            if name.startswith(("RAY_", "SWEEP_", "AWS_")) or name in ("FORCE_COLOR", "COLUMNS"):
                 patch.delenv(name)
         patch.setenv("RAY_TMPDIR", str(tmp_path_factory.mktemp("no-ray")))
         patch.setenv("SWEEP_LEASE_DIR", str(tmp_path_factory.mktemp("leases")))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield
 
 
@@ -53,3 +56,15 @@ def new_project(request, tmp_path_factory):
         return Project(folder, nodes.address, nodes.env | (env or {}))
 
     return make
+
+
+@pytest.fixture(scope="session")
+def _s3_server(_apart_from_real_runs):
+    with s3_server() as bucket:
+        yield bucket
+
+
+@pytest.fixture
+def s3(_s3_server):
+    """The URI of a new store on a real S3 server on loopback. Ask for it before `project`."""
+    return f"{_s3_server}/{secrets.token_hex(4)}/results"

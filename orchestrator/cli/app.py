@@ -49,6 +49,7 @@ for command in (
     planning.schema,
 ):
     app.command()(command)
+app.command(hidden=True)(running.drive)
 
 
 def main() -> None:

@@ -1,7 +1,6 @@
 """The commands that measure without storing anything: one case, or the nodes themselves."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -26,10 +25,9 @@ def repro(
 
     Example: `sweep repro latest c1f0a9d2 --under 'perf record -g'`
     """
-    from orchestrator.run.job import make_job
+    from orchestrator.run.order import job_of
     from orchestrator.run.provenance import changed_files
     from orchestrator.run.repro import reproduce
-    from orchestrator.spec.model import Spec
     from orchestrator.spec.problems import suggest
     from orchestrator.store.runs import Store
 
@@ -40,7 +38,7 @@ def repro(
     console = make_console()
     stored = Store(store).find(run)
     record, chosen = stored.read_record(), stored.find_case(case)
-    job = make_job(Spec.model_validate(record.spec), Path(record.spec_path))
+    job = job_of(record)
     arms = {each.name: each for each in job.arms}
     if arm is not None and arm not in arms:
         raise UsageError(f"The run has no arm `{arm}`; {suggest(arm, arms)}")

@@ -1,7 +1,7 @@
 """The commands that read the store."""
 
 import json
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,6 +17,9 @@ from orchestrator.cli.output import (
 from orchestrator.errors import UsageError
 from orchestrator.formatting import format_params, plural
 from orchestrator.status import FAILURES
+
+if TYPE_CHECKING:
+    from orchestrator.cluster.ray_jobs import RayJobs
 
 _LISTED_RUNS = 20
 _LISTED_CASES = 500
@@ -88,6 +91,7 @@ def status(
     if as_json:
         print_json_lines([record.overview(state)])
         return
+    as_job = ["--detach", "--address", record.job.address] if record.job else []
     facts = [
         ("Run", record.run_id),
         ("State", state),
@@ -99,6 +103,7 @@ def status(
         ("Started", f"{record.created_at.astimezone():%Y-%m-%d %H:%M:%S %Z}"),
         ("Took", describe_time(record)),
         ("Ran on", record.cluster),
+        ("Job", record.job and f"{record.job.submission_id} at {record.job.address}"),
         *(
             ("Node", f"{node}: {'; '.join(each.hardware for each in offers)}")
             for node, offers in record.nodes.items()
@@ -107,7 +112,7 @@ def status(
         (
             "Next",
             state not in ("running", "finished")
-            and options.command_line(store, "resume", record.run_id),
+            and options.command_line(store, "resume", record.run_id, *as_job),
         ),
     ]
     make_console().print(plain("\n".join(f"{name:<9} {fact}" for name, fact in facts if fact)))
@@ -158,6 +163,10 @@ def logs(
             metavar="[CASE]", help="A case's id or a unique prefix. Default: every failure."
         ),
     ] = None,
+    driver: Annotated[
+        bool, typer.Option("--driver", help="The log of a detached run's driver instead.")
+    ] = False,
+    address: options.JobsAddress = None,
     store: options.StoreLocation = DEFAULT_STORE,
     as_json: options.AsJson = False,
 ) -> None:
@@ -165,6 +174,13 @@ def logs(
 
     Example: `sweep logs latest c1f0a9d2`
     """
+    if driver or address:
+        if case or as_json or not driver:
+            raise UsageError("--address goes with --driver, which takes no case and no --json.")
+        jobs, submission_id = find_job(run, address, store)
+        make_console().print(plain(jobs.log(submission_id).rstrip()))
+        return
+
     import pyarrow.compute as pc
 
     from orchestrator.store.dataset import trial_batches
@@ -198,3 +214,18 @@ def logs(
         )
         console.print(status_text(row["status"]), plain(row["message"] or ""))
         console.print(plain((row["log"] or "(no output)").rstrip() + "\n"))
+
+
+def find_job(run: str, address: str | None, store: str) -> tuple["RayJobs", str]:
+    """A detached run's Jobs API and the id of its job: asked of `address`, or else of the store."""
+    from orchestrator.cluster.address import jobs_address
+    from orchestrator.cluster.ray_jobs import RayJobs
+    from orchestrator.store.runs import Store
+
+    if api := address and jobs_address(address, required=True):
+        jobs = RayJobs(api)
+        return jobs, jobs.find(run)
+    record = Store(store).find(run).read_record()
+    if not record.job:
+        raise UsageError(f"Run {record.run_id} was not detached, so it has no job.")
+    return RayJobs(record.job.address), record.job.submission_id

@@ -44,10 +44,22 @@ StoreLocation = Annotated[
 Address = Annotated[
     str | None,
     typer.Option(
-        metavar="HOST:PORT",
-        help="A Ray head, or `local` for a private Ray. Default: RAY_ADDRESS, else a cluster "
-        "running on this machine, else this machine alone.",
+        "--address",
+        metavar="ADDRESS",
+        help="A Ray head as host:port, its Jobs API as http://host:8265, or `local` for a private "
+        "Ray. Default: RAY_ADDRESS, else a cluster running here, else this machine alone.",
     ),
+]
+JobsAddress = Annotated[
+    str | None,
+    typer.Option(
+        "--address",
+        metavar="ADDRESS",
+        help="Find a detached run at this Jobs API, not in the store.",
+    ),
+]
+Detach = Annotated[
+    bool, typer.Option("--detach", help="Leave it running on the cluster, as a Ray job.")
 ]
 Tags = Annotated[
     list[str] | None,

@@ -12,6 +12,9 @@ from orchestrator.cluster.private_ray import PrivateRay
 from orchestrator.cluster.ray_cluster import RayCluster, is_listening
 from orchestrator.errors import UsageError
 
+_HEAD = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}")
+_JOBS_PORT = 8265
+
 
 def choose_cluster(address: str | None) -> Cluster:
     """`address`, else RAY_ADDRESS, else a cluster running on this machine, else this machine."""
@@ -25,11 +28,26 @@ def choose_cluster(address: str | None) -> Cluster:
         if address:
             raise UsageError(f"{source} is `auto`, but no Ray cluster is running on this machine.")
         return ThisMachine()
-    if not re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}", address):
+    if not _HEAD.fullmatch(address):
         raise UsageError(
             f"{source} is `{address}`. Give a Ray head as host:port, such as head:6379, or `local`."
         )
     return RayCluster(address, f"from {source}")
+
+
+def jobs_address(address: str | None, *, required: bool) -> str | None:
+    """The Jobs API, if that is what is named. If `required`, a head stands for its usual one."""
+    named = address or os.environ.get("RAY_ADDRESS") or "auto"
+    if named.startswith(("http://", "https://")):
+        return named.rstrip("/")
+    if not required:
+        return None
+    head = _cluster_on_this_machine() if named == "auto" else named
+    if not head or not _HEAD.fullmatch(head):
+        raise UsageError(
+            f"This needs a cluster's Jobs API, as in --address http://head:{_JOBS_PORT}"
+        )
+    return f"http://{head.rpartition(':')[0]}:{_JOBS_PORT}"
 
 
 def _cluster_on_this_machine() -> str | None:

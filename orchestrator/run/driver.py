@@ -4,7 +4,6 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from orchestrator.case import Case
 from orchestrator.cluster.alone import ThisMachine
@@ -16,7 +15,7 @@ from orchestrator.run.fleet import Fleet
 from orchestrator.run.job import check_params, identical_arms, make_job
 from orchestrator.run.loop import Loop, Stops
 from orchestrator.run.observer import Observer
-from orchestrator.run.order import Order
+from orchestrator.run.order import Order, Resumption, job_of
 from orchestrator.run.provenance import changed_files, new_record, require_same_software
 from orchestrator.run.recorder import Recorder
 from orchestrator.run.scheduler import Scheduler
@@ -24,13 +23,12 @@ from orchestrator.spec.expansion import placements
 from orchestrator.spec.loading import Plan
 from orchestrator.spec.model import Nodes, Spec
 from orchestrator.store.dataset import is_readable
-from orchestrator.store.runs import Store
 from orchestrator.store.stored_run import StoredRun
 
 
 def submit(
-    order: Order, store: Store, cluster: Cluster, observer: Observer, stops: Stops
-) -> StoredRun:
+    order: Order, run: StoredRun, cluster: Cluster, observer: Observer, stops: Stops
+) -> None:
     spec, job = order.plan.spec, order.job
     with open_fleet(cluster, job, spec.nodes, observer) as fleet:
         fleet.demand = lambda: Counter(placements(spec) if spec.nodes.wait else [])
@@ -40,7 +38,6 @@ def submit(
         for warning in identical_arms(job, nodes[0]):
             observer.note(warning)
         record = new_record(replace(order, plan=plan), cluster.description)
-        run = store.run(record.run_id)
         backlog = _backlog(spec, plan.cases, [offer for node in nodes for offer in node.offers])
         recorder = Recorder(run, record, backlog)
         loop = Loop(Scheduler(backlog), fleet, recorder, observer, job.arms, spec.nodes.wait, stops)
@@ -56,18 +53,19 @@ def submit(
             loop.skip(misfits)
             recorder.save()
             _finish(loop)
-    return run
 
 
 def resume(
-    run: StoredRun, cluster: Cluster, observer: Observer, stops: Stops, *, failed: bool
+    work: Resumption, run: StoredRun, cluster: Cluster, observer: Observer, stops: Stops
 ) -> None:
+    failed = work.failed
     with run.writing():
         record = run.read_record()
         if record.finished_at and not (failed and record.tally.failed) and is_readable(run):
             observer.note(f"Run {run.run_id} is missing nothing.")
             return
         run.forget_cancel()  # Any later, it would take a new `cancel` for an old one.
+        record.job = work.ray_job
         spec = Spec.model_validate(record.spec)
         offers = [offer for offers in record.nodes.values() for offer in offers]
         backlog = _backlog(spec, list(run.read_cases()), offers)
@@ -77,7 +75,7 @@ def resume(
             recorder.reopen(drop_failures=failed)
             recorder.merge()
             return
-        job = make_job(spec, Path(record.spec_path))
+        job = work.job or job_of(record)
         if changed := changed_files(record, job):
             raise UsageError(
                 f"{changed[0]} has changed since run {run.run_id} began, so new trials would not "
@@ -144,4 +142,6 @@ def _finish(loop: Loop) -> None:
         recorder.record.stop_reason = str(error) or "Interrupted."
         with contextlib.suppress(SweepError):
             recorder.save()
+            if recorder.record.job and isinstance(error, KeyboardInterrupt):
+                recorder.run.cancel()  # Ray signals a job only when it is asked to stop it.
         raise

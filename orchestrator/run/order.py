@@ -1,4 +1,4 @@
-"""All that a new run needs. It is made where the spec is, and may be carried out elsewhere."""
+"""All that a driver needs. It is made where the spec is, and may be carried out elsewhere."""
 
 import subprocess
 from collections.abc import Mapping
@@ -9,7 +9,8 @@ from pathlib import Path
 from orchestrator.node.messages import Job
 from orchestrator.run.job import make_job
 from orchestrator.spec.loading import Plan
-from orchestrator.store.record import RayJob
+from orchestrator.spec.model import Spec
+from orchestrator.store.record import RayJob, RunRecord
 from orchestrator.store.runs import new_run_id
 
 
@@ -22,6 +23,19 @@ class Order:
     labels: dict[str, str]
     revision: str | None
     ray_job: RayJob | None = None
+
+
+@dataclass(frozen=True)
+class Resumption:
+    run_id: str
+    failed: bool  # Run the failed cases again, too.
+    job: Job | None = None  # for a driver that cannot read the spec's folder
+    ray_job: RayJob | None = None
+
+
+def job_of(record: RunRecord) -> Job:
+    """From a run's stored spec, and its benchmark's files as they are now."""
+    return make_job(Spec.model_validate(record.spec), Path(record.spec_path))
 
 
 def new_order(plan: Plan, labels: Mapping[str, str]) -> Order:

@@ -24,6 +24,10 @@ class Storage(ABC):
     def describe(self, name: str) -> str:
         return f"{self.location.rstrip('/')}/{name}"
 
+    def require_writable(self) -> None:
+        """Lets a command refuse before it starts any work."""
+        return
+
     @abstractmethod
     def names(self, folder: str = "") -> list[str]:
         """What a folder holds directly, sorted. A missing folder holds nothing."""

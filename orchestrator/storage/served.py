@@ -70,7 +70,7 @@ class ServedStorage(Storage):
             "To change a store, name its folder or its s3:// URI."
         )
 
-    write = remove = lock = append_to_log = _refuse
+    require_writable = write = remove = lock = append_to_log = _refuse
 
     @contextlib.contextmanager
     def _request(self, method: str, name: str, **headers: str) -> Iterator[httpx.Response]:

@@ -22,6 +22,7 @@ class Tally(BaseModel):
 class RayJob(BaseModel):
     address: str  # of the Jobs API
     submission_id: str
+    store: str  # as the head names it
 
 
 class RunRecord(BaseModel):

@@ -1,7 +1,10 @@
+import functools
+
+import pyarrow.parquet as pq
 import pytest
 
 from tests.support.hosts import two_hosts
-from tests.support.project import Project, finish, wait_until
+from tests.support.project import Project, finish, serving, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +33,59 @@ def test_a_worker_needs_only_python_ray_and_torch_and_no_shared_files(hosts):
     assert seen == {("head", "True True"), ("worker", "False False")}
     # Each node declares one CPU, whatever the host has.
     assert {row["status"] for row in project.rows() if row["threads"] == 2} == {"skipped"}
+
+
+@pytest.fixture
+def laptop(hosts, tmp_path):
+    """Reaches the head's store only through `sweep serve`."""
+    env = hosts.env | {"SWEEP_TOKEN": "a-long-and-secret-token"}
+    project = Project(tmp_path, env=env)
+    project.head_store = hosts.folder / tmp_path.name
+    project.head_store.mkdir()
+    head = Project(hosts.folder, env=env)
+    with serving(head, project.head_store, "--host", hosts.head_ip, prefix=hosts.on("head")) as url:
+        project.env["SWEEP_STORE"] = url
+        project.start = functools.partial(project.start, prefix=hosts.on_a_laptop())
+        yield project
+
+
+def test_a_detached_run_is_watched_cancelled_resumed_and_downloaded_from_a_laptop(hosts, laptop):
+    gate, on_the_head = laptop.folder / "gate", ["--address", hosts.jobs_address]
+    code = f"""
+        import os, time
+
+        def bench(index):
+            while index and not os.path.exists({str(gate)!r}):
+                time.sleep(0.1)
+            return lambda: None
+    """
+    laptop.define(code, cases=[{"grid": {"index": [0, 1]}}])
+    [started] = laptop.json(
+        "submit", "spec.yaml", "--detach", *on_the_head, "--store", laptop.head_store
+    )
+    wait_until(lambda: any(path.read_bytes() for path in laptop.head_store.glob("*/journal")))
+    assert laptop.json("status")[0]["state"] == "running"
+    assert f"Run {started['run_id']} is cancelled" in laptop.sweep("cancel", "latest").stdout
+    log = laptop.sweep("logs", "latest", "--driver", *on_the_head).stdout
+    assert "2 cases to measure" in log
+    assert "Interrupted" in log
+
+    gate.touch()
+    [ended] = laptop.json("resume", "latest", *on_the_head)
+    assert (ended["run_id"], ended["ok"]) == (started["run_id"], 2)
+    laptop.sweep("download", "latest", "-o", "all.parquet")
+    assert sorted(pq.read_table(laptop.folder / "all.parquet")["param_index"].to_pylist()) == [0, 1]
+
+
+def test_a_job_needs_the_clusters_token_and_a_store_that_lasts(hosts, tmp_path):
+    project = Project(tmp_path, hosts.jobs_address, hosts.env)
+    project.define("def bench(): return int")
+    laptop = {"prefix": hosts.on_a_laptop()}
+    assert "vanish" in project.submit("--detach", expect=2, **laptop).stderr
+    in_rays_folder = f"--store={hosts.env['RAY_TMPDIR']}/ray/results"
+    assert "vanish" in project.submit("--detach", in_rays_folder, expect=2, **laptop).stdout
+    project.env["RAY_AUTH_TOKEN"] = "another"
+    assert "token" in project.submit("--detach", "--store=/results", expect=4, **laptop).stderr
 
 
 def test_a_node_that_is_cut_off_loses_its_work_to_the_other(hosts):

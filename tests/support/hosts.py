@@ -43,6 +43,9 @@ def bare_python(folder, packages):
 class TwoHosts:
     address = f"{_ADDRESSES['head']}:6379"
 
+    jobs_address = f"http://{_ADDRESSES['head']}:8265"
+    head_ip = _ADDRESSES["head"]
+
     def __init__(self, stack, hidden_from_worker):
         self._names = {host: f"sweep-{host}-{secrets.token_hex(3)}" for host in _ADDRESSES}
         folders = {
@@ -69,13 +72,20 @@ class TwoHosts:
         }
         environments = {host: loopback_environment(folders[host]) | shared for host in folders}
         self.env = environments["head"]
-        self._start("head", sys.executable, self.env, "--head --include-dashboard=false", "true")
+        head = f"--head --include-dashboard=true --dashboard-host={self.head_ip}"
+        path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+        self._start("head", sys.executable, self.env | path, head, "true")
         python = bare_python(folders["worker"] / "venv", ["ray", "torch"])
-        hide = f"mount -t tmpfs none {shlex.quote(str(hidden_from_worker))}"
+        self._hide = hide = f"mount -t tmpfs none {shlex.quote(str(hidden_from_worker))}"
         self._start("worker", python, environments["worker"], f"--address={self.address}", hide)
 
     def on(self, host):
         return ["ip", "netns", "exec", self._names[host]]
+
+    def on_a_laptop(self):
+        """Another address, and none of the head's files."""
+        hidden = ["unshare", "--mount", "sh", "-c", f'{self._hide} && exec "$@"', "sh"]
+        return [*self.on("worker"), *hidden]
 
     def cut_off_worker(self):
         self._ip("worker", "link set wire down")

@@ -1,7 +1,9 @@
 """A folder with a spec and a benchmark, and the real `sweep` command run inside it."""
 
+import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -103,3 +105,17 @@ def is_running(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+@contextlib.contextmanager
+def serving(project, store, *arguments, **options):
+    """Runs `sweep serve`, and gives its address."""
+    merged = {"stderr": subprocess.STDOUT, **options}
+    with project.start("serve", "--port=0", "--store", store, *arguments, **merged) as server:
+        try:
+            line = server.stdout.readline()
+            address = re.search(r"http://[\w.]+:\d+", line)
+            assert address, line
+            yield address[0]
+        finally:
+            server.terminate()
