@@ -1,11 +1,166 @@
 """`sweep bisect`."""
 
-from orchestrator.errors import UsageError
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+
+from orchestrator.api import DEFAULT_STORE
+from orchestrator.cli import options
+from orchestrator.cli.comparing import print_comparison
+from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
+from orchestrator.cli.planning import print_warnings, read_plan
+from orchestrator.errors import ExitCode, SweepError, UsageError
+
+if TYPE_CHECKING:
+    from orchestrator.bisection.builds import Builds
+    from orchestrator.bisection.search import Finding, Search, Step
 
 
-def bisect() -> None:
-    """Find the first slow build.
+def bisect(
+    spec: options.SpecPath,
+    listed: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[BUILD]...",
+            help="Interpreters or virtual environments, oldest first.",
+            show_default=False,
+        ),
+    ] = None,
+    commits: Annotated[
+        str | None, typer.Option(metavar="OLD..NEW", help="A git range, instead of builds.")
+    ] = None,
+    command: Annotated[
+        str | None,
+        typer.Option(
+            "--build",
+            metavar="COMMAND",
+            help="A shell command that builds a commit. It runs in a fresh checkout of it.",
+        ),
+    ] = None,
+    built: Annotated[
+        Path, typer.Option(metavar="PATH", help="What that command leaves in the checkout.")
+    ] = Path(".venv"),
+    repo: Annotated[
+        Path, typer.Option(metavar="FOLDER", help="The repository, which is only read.")
+    ] = Path(),
+    work: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="Where commits are built. Default: ~/.cache/sweep/builds."
+        ),
+    ] = None,
+    tags: options.Tags = None,
+    cases: options.Cases = None,
+    overrides: options.Overrides = None,
+    address: options.Address = None,
+    store: options.StoreLocation = DEFAULT_STORE,
+    as_json: options.AsJson = False,
+) -> None:
+    """Find the first slow build, with paired runs.
 
-    Example: `sweep bisect fft.yaml`
+    Example: `sweep bisect fft.yaml /opt/torch/2026-12-* --tag short`
+
+    Example: `sweep bisect fft.yaml --repo ../pytorch --commits v2.12.0..main --build ~/build.sh`
     """
-    raise UsageError("`sweep bisect` is not built yet.")
+    if (commits is None) != (command is None) or (commits is not None and listed):
+        raise UsageError("Name builds, or give both --commits and --build, but not the two ways.")
+    planned = read_plan(spec, overrides, tags, None, cases)
+    if planned.spec.measure.max_rounds < 2:
+        raise UsageError("A verdict takes two rounds or more. Raise `measure.max_rounds`.")
+
+    from orchestrator.bisection import wording
+    from orchestrator.bisection.builds import CommitBuilds, ListedBuilds, default_folder
+    from orchestrator.bisection.git import list_commits
+    from orchestrator.bisection.measuring import Measurer
+    from orchestrator.bisection.paired import PairedRuns
+    from orchestrator.bisection.search import Search
+    from orchestrator.cluster.address import choose_cluster
+    from orchestrator.store.runs import Store
+
+    console = make_console(stderr=as_json)
+
+    def say(text: str) -> None:
+        console.print(plain(text))
+
+    def show(step: "Step") -> None:
+        say(wording.step_line(step, builds))
+        if as_json:
+            print_json_lines([wording.step_json(step, builds)])
+
+    builds: Builds
+    work = (work or default_folder()).absolute()
+    if commits is not None and command is not None:
+        builds = CommitBuilds(list_commits(repo, commits), command, built, work, say)
+    else:
+        builds = ListedBuilds(listed or [])
+    label = secrets.token_hex(4)
+    chosen = [*(f"--tag={tag}" for tag in tags or []), *(f"--set={o}" for o in overrides or [])]
+    # With one scope, the spec's `prepare` runs once for the whole search.
+    scope = {"SWEEP_PREPARE_SCOPE": f"bisect-{label}"}
+    runs = PairedRuns(Store(store), spec, chosen, address, scope, _warnings_once(console))
+    is_binary = getattr(planned.spec.benchmark, "google_benchmark", None)
+    measurer = Measurer(runs, builds, "binary" if is_binary else "python", cases or [], label, show)
+    search = Search(
+        len(builds.names),
+        measurer.compare,
+        lambda place, why: console.print(plain(f"Skipping {builds.names[place]}: {why}", "yellow")),
+    )
+
+    say(f"Running on {choose_cluster(address).description}")
+    print_warnings(planned)
+    say(f"Searching {len(builds.names):,} builds, in runs with the label bisect={label}")
+    finding = _run(search, builds)
+    _conclude(console, finding, search, builds, store)
+    if commits:
+        say(f"The builds stay in {work} for the next search. Remove that folder to free the space.")
+    if as_json:
+        print_json_lines([wording.finding_json(finding, search, builds)])
+    if search.broken or any(step.comparison.has_failure for step in measurer.steps):
+        raise typer.Exit(ExitCode.CASE_FAILED)
+
+
+def _warnings_once(console: Console) -> Callable[[str], None]:
+    """Of all that the runs print, a search shows only what bears on their trustworthiness."""
+    seen = set()
+
+    def echo(line: str) -> None:
+        if line.startswith(("Warning: ", "Leaving out ")) and line not in seen:
+            seen.add(line)
+            console.print(plain(line, "yellow"))
+
+    return echo
+
+
+def _run(search: "Search", builds: "Builds") -> "Finding":
+    try:
+        return search.run()
+    except (KeyboardInterrupt, SweepError) as error:
+        print_error(str(error) or "Interrupted.")
+        if search.bounds:
+            fast, slow = (builds.names[place] for place in search.bounds)
+            print_error(f"The search did not finish. To go on, search from {fast} to {slow}.")
+        code = error.exit_code if isinstance(error, SweepError) else ExitCode.INTERRUPTED
+        # Exit code 2 would say that nothing was run.
+        raise typer.Exit(max(code, ExitCode.NOT_FINISHED) if search.bounds else code) from None
+
+
+def _conclude(
+    console: Console, finding: "Finding", search: "Search", builds: "Builds", store: str
+) -> None:
+    from dataclasses import replace
+
+    from orchestrator.bisection import wording
+
+    last = finding.last
+    before, after = builds.names[last.before], builds.names[last.after]
+    arms = [replace(arm, baseline_label=before, new_label=after) for arm in last.comparison.arms]
+    console.print()
+    print_comparison(console, replace(last.comparison, arms=arms), store)
+    console.print()
+    console.print(plain(wording.headline(finding, builds), "bold"))
+    for caveat in wording.caveats(finding, search, builds):
+        console.print(plain(caveat, "yellow"))

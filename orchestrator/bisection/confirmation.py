@@ -1,0 +1,163 @@
+"""Reruns a night's suspected slowdowns against the earlier build, where that is still at hand.
+
+History believes any finished run that is labelled `confirms=<run>`. So a rerun gets that label
+only once its own rows show that its arms were the two builds.
+"""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from orchestrator.analysis.estimate import Verdict
+from orchestrator.bisection.paired import MOST_CASES, PairedRuns
+from orchestrator.bisection.recorded import Arm, NotAtHand, Recorded, arms_between
+from orchestrator.case import canonical_json
+from orchestrator.child import set_options
+from orchestrator.errors import SweepError
+from orchestrator.formatting import plural
+from orchestrator.history.model import CONFIRMS, Change, Standing
+from orchestrator.results import compare_stored
+from orchestrator.store.runs import Selection, Store
+from orchestrator.store.stored_run import StoredRun
+
+_MOST_RERUNS = 3
+_WORDS = {
+    Verdict.SLOWER: Standing.CONFIRMED.value,
+    Verdict.SAME: Standing.NOT_REPRODUCED.value,
+    Verdict.FASTER: Standing.NOT_REPRODUCED.value,
+}
+
+
+@dataclass
+class _Rerun:
+    before: Arm
+    after: Arm
+    changes: list[Change] = field(default_factory=list)
+
+
+def confirm(
+    store: Store,
+    run: StoredRun,
+    changes: Sequence[Change],
+    *,
+    spec_path: Path,
+    overrides: Mapping[str, Any] | None = None,
+    address: str | None = None,
+    env: Mapping[str, str] | None = None,
+    echo: Callable[[str], None] = lambda _: None,
+) -> list[str]:
+    """Says what happened, in plain sentences. `read_history` then has the standings.
+
+    `changes` are all that were found on `run`, whatever their direction and standing. Pass the
+    `overrides` and `env` that it had, so that `prepare` does not run again. A second call finishes
+    the reruns of the first, and repeats none. A rerun that fails is a sentence, not an exception.
+    """
+    options = set_options(overrides or {})
+    options += set_options({"name": run.read_record().name, "env": {}})
+    runs = PairedRuns(store, spec_path, options, address, env or {}, echo)
+    slowdowns = [change for change in changes if change.direction is Verdict.SLOWER]
+    slowdowns.sort(key=lambda change: -change.estimate.log_ratio)
+    return list(_Confirmation(runs, run.run_id).of(slowdowns))
+
+
+class _Confirmation:
+    def __init__(self, runs: PairedRuns, run_id: str) -> None:
+        self._runs = runs
+        self._run_id = run_id
+        self._unverified = f"unverified:{run_id}"
+        self._recorded = functools.cache(lambda each: Recorded(runs.store.run(each)))
+        self._left: Counter[str] = Counter()  # slowdowns that stay suspected, by the reason
+
+    def of(self, slowdowns: Sequence[Change]) -> Iterator[str]:
+        for rerun in self._plan(slowdowns):
+            try:
+                yield self._carry_out(rerun)
+            except NotAtHand as reason:
+                self._left[str(reason)] += len(rerun.changes)
+            except SweepError as error:
+                reason_lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+                self._left[f"the rerun failed. {' '.join(reason_lines[-2:])}"] += len(rerun.changes)
+        for why, count in self._left.items():
+            verb = "stays" if count == 1 else "stay"
+            yield f"{plural(count, 'slowdown')} {verb} suspected: {why.rstrip('.')}."
+
+    def _plan(self, slowdowns: Sequence[Change]) -> list[_Rerun]:
+        by_case: dict[str, list[Change]] = {}
+        for change in slowdowns:
+            by_case.setdefault(change.series.case.case_id, []).append(change)
+        reruns: dict[str, _Rerun] = {}
+        case_count = 0
+        for changes in by_case.values():
+            try:
+                arms = self._arms_for(changes)
+                key = canonical_json(arms)
+                if case_count == MOST_CASES or len({*reruns, key}) > _MOST_RERUNS:
+                    raise NotAtHand("only the worst are rerun")
+            except (NotAtHand, SweepError) as reason:
+                self._left[str(reason)] += len(changes)
+                continue
+            reruns.setdefault(key, _Rerun(*arms)).changes += changes
+            case_count += 1
+        return list(reruns.values())
+
+    def _arms_for(self, changes: Sequence[Change]) -> tuple[Arm, Arm]:
+        """For one case, whose rerun counts for all its series."""
+        tonight = self._recorded(self._run_id)
+        first, *others = (
+            arms_between(self._recorded(c.before.run_id), tonight, c.series.hardware, c.series.arm)
+            for c in changes
+        )
+        if any(other != first for other in others):
+            raise NotAtHand("the case changed between different builds by arm or hardware")
+        return first
+
+    def _carry_out(self, rerun: _Rerun) -> str:
+        run = self._finished_run(rerun)
+        results = compare_stored([run]).arms[0].results
+        verdicts = {(r.case.case_id, r.hardware): _WORDS.get(r.verdict) for r in results}
+        standings = [
+            verdicts.get((c.series.case.case_id, c.series.hardware)) for c in rerun.changes
+        ]
+        measured = Recorded(run)
+        for change, standing in zip(rerun.changes, standings, strict=True):
+            self._verify(measured, change, standing)
+        if (record := measured.record).labels[CONFIRMS] != self._run_id:
+            record.labels[CONFIRMS] = self._run_id
+            with run.writing():
+                run.write_record(record)
+        counts = Counter(standing or "undecided, so still suspected" for standing in standings)
+        return (
+            f"The paired rerun {run.run_id} measured {plural(len(standings), 'slowdown')} again: "
+            + "; ".join(f"{count:,} {standing}" for standing, count in sorted(counts.items()))
+            + "."
+        )
+
+    def _finished_run(self, rerun: _Rerun) -> StoredRun:
+        tonight = self._recorded(self._run_id).record
+        for run, record in self._runs.store.select(
+            Selection(tonight.name, since=tonight.created_at.date())
+        ):
+            is_ours = record.labels.get(CONFIRMS) in (self._run_id, self._unverified)
+            if is_ours and record.spec["arms"] == {"before": rerun.before, "after": rerun.after}:
+                return run if record.finished_at else self._runs.resume(run)
+        case_ids = [change.series.case.case_id for change in rerun.changes]
+        return self._runs.submit(rerun.before, rerun.after, case_ids, {CONFIRMS: self._unverified})
+
+    def _verify(self, rerun: Recorded, change: Change, standing: str | None) -> None:
+        hardware, earlier = change.series.hardware, self._recorded(change.before.run_id)
+        does_not_count = f"the rerun {rerun.record.run_id} does not count, as"
+        for arm, original in (("before", earlier), ("after", self._recorded(self._run_id))):
+            expected = original.software(hardware, change.series.arm)
+            if strangers := rerun.software(hardware, arm) - expected:
+                raise NotAtHand(
+                    f"{does_not_count} its arm `{arm}` ran {min(map(str, strangers))}, but "
+                    f"{original.record.run_id} had {min(map(str, expected), default='no time')}"
+                )
+        if standing == Standing.NOT_REPRODUCED and not rerun.has_files_of(earlier):
+            raise NotAtHand(
+                f"{does_not_count} the benchmark's files have changed since "
+                f"{earlier.record.run_id}, and may be the cause"
+            )
