@@ -1,11 +1,124 @@
 """`sweep history`."""
 
+import difflib
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+
+from orchestrator.api import DEFAULT_STORE
+from orchestrator.cli import options
+from orchestrator.cli.output import make_console, plain, print_json_lines, print_table
 from orchestrator.errors import UsageError
+from orchestrator.formatting import plural
+
+if TYPE_CHECKING:
+    from orchestrator.history.model import History, Series
+    from orchestrator.store.runs import Store
+
+_NIGHTS_SHOWN = 5
+_CHANGES_SHOWN = 5
+_SERIES_SHOWN = 15
+_NAMES_SHOWN = 10
+_FEWEST_RUNS = 4
 
 
-def history() -> None:
+def history(
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="The sweep's name.", show_default=False)
+    ],
+    cases: options.Cases = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    labels: options.WantedLabels = None,
+    store: options.StoreLocation = DEFAULT_STORE,
+    everything: options.Everything = False,
+    as_json: options.AsJson = False,
+) -> None:
     """Show a sweep's results over time, with the changes found.
 
-    Example: `sweep history fft`
+    Example: `sweep history fft --since 2026-12-01`
     """
-    raise UsageError("`sweep history` is not built yet.")
+    from orchestrator.history.reading import read_history
+    from orchestrator.reports import history_terminal as view
+    from orchestrator.store.runs import Selection, Store
+
+    opened = Store(store)
+    found = read_history(opened, Selection(name, since, until, options.parse_labels(labels)))
+    if not found.series:
+        raise UsageError(_why_empty(found, opened))
+    chosen = _choose(found, cases, store) if cases else found.series
+    console = make_console(stderr=as_json)
+    console.print(view.overview(found))
+    for note in found.notes:
+        console.print(plain(note, "yellow"))
+    if len(found.runs) < _FEWEST_RUNS and not found.nights:
+        console.print(f"It takes about {_FEWEST_RUNS} runs to tell a change from noise.")
+    if as_json:
+        print_json_lines(found.json_lines(chosen))
+    elif cases:
+        for series in chosen:
+            console.print(plain(f"\n{series.case.case_id}  {view.label(series, True)}", "bold"))
+            rows = view.value_rows(found, series)
+            print_table(console, view.VALUE_HEADERS, rows, right=["time"], wrapping=["build"])
+    else:
+        _print_all(console, found, everything)
+
+
+def _print_all(console: Console, found: "History", everything: bool) -> None:
+    from orchestrator.reports import history_terminal as view
+    from orchestrator.reports.history import most_notable
+
+    names_hardware = len({series.hardware for series in found.series}) > 1
+    nights = found.nights if everything else found.nights[-_NIGHTS_SHOWN:]
+    for night in reversed(nights):
+        console.print()
+        for line in view.night_lines(night):
+            console.print(line)
+        changes = most_notable(night, None if everything else _CHANGES_SHOWN)
+        rows = view.change_rows(changes, names_hardware)
+        print_table(console, view.CHANGE_HEADERS, rows, right=["ratio"], wrapping=["case"])
+        _print_rest(console, len(night.changes) - len(changes), "more change")
+    if len(nights) < len(found.nights):
+        console.print()
+        _print_rest(console, len(found.nights) - len(nights), "earlier night")
+    console.print()
+    rows = view.series_rows(found, None if everything else _SERIES_SHOWN, names_hardware)
+    print_table(console, view.SERIES_HEADERS, rows, right=["latest"], wrapping=["case"])
+    if not everything and len(found.series) > _SERIES_SHOWN:
+        console.print(
+            f"… and {len(found.series) - _SERIES_SHOWN:,} more series (--all)", style="dim"
+        )
+    runs = plural(min(len(found.runs), view.TREND_RUNS), "run")
+    legend = f"A trend is the last {runs}; higher is slower. --case ID lists a series' times."
+    console.print(legend, style="dim")
+
+
+def _print_rest(console: Console, count: int, noun: str) -> None:
+    if count:
+        console.print(f"… and {plural(count, noun)} (--all)", style="dim")
+
+
+def _choose(found: "History", prefixes: list[str], store: str) -> "list[Series]":
+    from orchestrator.case import Case, find_case
+
+    cases = {Case(series.case.case_id, "{}", "", 0) for series in found.series}
+    listing = options.command_line(store, "history", found.name, "--all")
+    wanted = {find_case(cases, prefix, listing).case_id for prefix in prefixes}
+    return [series for series in found.series if series.case.case_id in wanted]
+
+
+def _why_empty(found: "History", store: "Store") -> str:
+    name = found.name
+    if found.runs:
+        return f"No case of `{name}` has a time in its {plural(len(found.runs), 'run')}."
+    names = sorted({record.name for _, record in store.select()})
+    if name in names:
+        listing = options.command_line(store.location, "runs")
+        reason = " ".join(found.notes) or "Check --since, --until and --label."
+        return f"No run of `{name}` makes a history. {reason} `{listing}` lists them."
+    if not names:
+        return f"There are no runs in {store.location}. Submit one, or name another with --store."
+    nearest = difflib.get_close_matches(name, names, _NAMES_SHOWN, cutoff=0)
+    more = ", …" if len(names) > len(nearest) else "."
+    return f"There is no sweep `{name}` in {store.location}. It has: {', '.join(nearest)}{more}"

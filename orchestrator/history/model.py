@@ -1,7 +1,7 @@
 """A sweep's history, as reports, reruns and the dashboard read it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -126,3 +126,20 @@ class History:
 
     def night_of(self, run_id: str) -> Night | None:
         return next((night for night in self.nights if night.run.run_id == run_id), None)
+
+    def json_lines(self, chosen: Iterable[Series]) -> Iterator[dict[str, Any]]:
+        changes: dict[Series, list[Change]] = {}
+        for change in self.changes:
+            changes.setdefault(change.series, []).append(change)
+        for series in chosen:
+            times = zip(self.runs, series.times, strict=True)
+            yield {
+                "case_id": series.case.case_id,
+                "params": series.case.params,
+                "device": series.case.device,
+                "threads": series.case.threads,
+                "hardware": series.hardware,
+                "arm": series.arm,
+                "median_s": {run.run_id: time for run, time in times if time},
+                "changes": [change.to_json() for change in changes.get(series, [])],
+            }

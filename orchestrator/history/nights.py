@@ -1,37 +1,125 @@
 """Finds the changes in a sweep's series, and groups them by the run that showed them."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from orchestrator.analysis.estimate import estimate_unpaired
-from orchestrator.history.model import Change, Kind, Night, Run, Series
+from orchestrator.analysis.changes import Finding, find_changes
+from orchestrator.analysis.settings import differing_settings
+from orchestrator.errors import UsageError
+from orchestrator.history.explaining import Explainer
+from orchestrator.history.model import NIGHT, Build, Change, Kind, Night, Run, Series, Standing
 from orchestrator.store.record import RunRecord
+
+_FEW = 3
 
 
 def find_nights(
     runs: Sequence[Run], series: Sequence[Series], records: Mapping[str, RunRecord]
 ) -> list[Night]:
-    found: dict[int, list[Change]] = {}
+    margins = [records[run.run_id].spec["measure"]["margin"] for run in runs]
+    groups: dict[tuple[str, str], list[Series]] = defaultdict(list)
     for each in series:
-        at = np.flatnonzero(each.seconds > 0).tolist()
-        logs, start = np.log(each.seconds[at]).tolist(), 0
-        for end in range(4, len(at)):
-            if end - start < 4:
-                continue
-            estimate = estimate_unpaired(logs[start : end - 1], logs[end - 1 : end + 1])
-            if estimate.p_value < 0.05 and abs(estimate.log_ratio) > 0.05:
-                start = end - 1
-                places = (runs[index] for index in at[end - 2 : end + 1])
-                found.setdefault(at[end], []).append(Change(each, Kind.STEP, estimate, *places))
-    return [
-        Night(
-            runs[index],
-            sorted(changes, key=lambda change: -change.estimate.log_ratio),
-            [],
-            [],
-            changes[0].before.builds_of(changes[0].series),
-            changes[0].began.builds_of(changes[0].series),
+        groups[each.hardware, each.arm].append(each)
+
+    changes: dict[int, list[Change]] = defaultdict(list)
+    notes: dict[int, list[str]] = defaultdict(list)
+    for place, group in sorted(groups.items()):
+        seconds = np.array([each.seconds for each in group])
+        is_new_build = _new_builds(runs, records, place)
+        findings: dict[int, list[Finding]] = defaultdict(list)
+        for finding in find_changes(seconds, is_new_build=is_new_build, margins=margins):
+            findings[finding.found].append(finding)
+            changes[finding.found].append(_change(finding, group[finding.series], runs))
+        for index, found in findings.items():
+            notes[index] += _moved_together(found, int((seconds[:, index] > 0).sum()), place[0])
+
+    explainer = Explainer(runs, series)
+    nights = []
+    for index, unsorted in sorted(changes.items()):
+        ordered = sorted(unsorted, key=lambda change: -change.estimate.log_ratio)
+        spans = [(each.series, each.before, _first_changed(each)) for each in ordered]
+        settings = [
+            note
+            for old, new in dict.fromkeys((old, new) for _, old, new in spans)
+            for note in _changed_settings(records[old.run_id], records[new.run_id])
+        ]
+        nights.append(
+            Night(
+                runs[index],
+                ordered,
+                explainer.explain(ordered, margins[index]),
+                list(dict.fromkeys([*notes[index], *settings])),
+                _commonest_first([old.builds_of(each) for each, old, _ in spans]),
+                _commonest_first([new.builds_of(each) for each, _, new in spans]),
+            )
         )
-        for index, changes in sorted(found.items())
-    ]
+    return nights
+
+
+def _new_builds(
+    runs: Sequence[Run], records: Mapping[str, RunRecord], place: tuple[str, str]
+) -> list[bool]:
+    """For each run, whether anything that it records of its code differs from the last one's."""
+    software = {
+        run: (
+            run.builds[place],
+            records[run.run_id].file_digests,
+            [records[run.run_id].spec[key] for key in ("env", "arms")],
+            {key: value for key, value in run.labels.items() if key != NIGHT},
+        )
+        for run in runs
+        if place in run.builds
+    }
+    new = {run for last, run in pairwise(software) if software[last] != software[run]}
+    return [run in new for run in runs]
+
+
+def _change(finding: Finding, series: Series, runs: Sequence[Run]) -> Change:
+    before, began, found = runs[finding.before], runs[finding.began], runs[finding.found]
+    kind = Kind.DRIFT if finding.is_drift else Kind.STEP
+    standing = Standing.NOT_REPRODUCED if _lasted_one_night(finding, series) else Standing.SUSPECTED
+    return Change(series, kind, finding.estimate, before, began, found, standing)
+
+
+def _lasted_one_night(finding: Finding, series: Series) -> bool:
+    later = series.seconds[finding.found + 1 :]
+    if finding.began != finding.found or not len(later := later[later > 0]):
+        return False
+    undone = np.log(series.seconds[finding.found] / later[0]) / finding.estimate.log_ratio
+    return bool(undone > 0.8)
+
+
+def _first_changed(change: Change) -> Run:
+    return change.found if change.kind is Kind.DRIFT else change.began
+
+
+def _moved_together(findings: Sequence[Finding], measured: int, hardware: str) -> Iterator[str]:
+    shared = [each for each in findings if each.with_the_rest]
+    directions = Counter(each.estimate.log_ratio > 0 for each in shared or findings)
+    is_slower, count = directions.most_common(1)[0]
+    if count >= _FEW and (shared or count > measured / 2):
+        yield (
+            f"{count:,} of {measured:,} series on {hardware} got "
+            f"{'slower' if is_slower else 'faster'} together. That is the machine, or code that "
+            "they all use: only a paired run tells which."
+        )
+
+
+def _commonest_first(builds: Sequence[Sequence[Build]]) -> list[Build]:
+    return [build for build, _ in Counter(each for some in builds for each in some).most_common()]
+
+
+def _changed_settings(old: RunRecord, new: RunRecord) -> Iterator[str]:
+    try:
+        yield from differing_settings(old.spec, new.spec)
+    except UsageError as error:
+        yield str(error)
+    if old.spec["env"] != new.spec["env"]:
+        yield "The runs differ in `env`."
+    for name, arm in new.spec["arms"].items():
+        for key in ("env", "params"):
+            if old.spec["arms"].get(name, arm)[key] != arm[key]:
+                yield f"The runs differ in `arms.{name}.{key}`."

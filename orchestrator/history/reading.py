@@ -8,7 +8,7 @@ from orchestrator.formatting import plural
 from orchestrator.history.model import BISECT, CONFIRMS, NIGHT, History
 from orchestrator.history.nights import find_nights
 from orchestrator.history.reruns import with_standings
-from orchestrator.history.series import read_series
+from orchestrator.history.series import implied_params, read_series
 from orchestrator.store.runs import Listed, Selection, Store
 
 
@@ -27,9 +27,12 @@ def read_history(store: Store, selection: Selection) -> History:
     ]
     regular = list(_without_one_offs(candidates))
     finished = [each for each in regular if each.record.finished_at]
-    runs, series = read_series(finished)
+    implied = implied_params(finished)
+    runs, series = read_series(finished, implied)
     records = {record.run_id: record for _, record in finished}
-    nights = [with_standings(night, listed) for night in find_nights(runs, series, records)]
+    nights = [
+        with_standings(night, listed, implied) for night in find_nights(runs, series, records)
+    ]
     left_out = {
         "not nightly": len(candidates) - len(regular),
         "not finished": len(regular) - len(finished),

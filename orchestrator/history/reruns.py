@@ -1,11 +1,14 @@
 """What paired reruns say of suspected slowdowns."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from orchestrator.analysis.comparison import CaseResult
 from orchestrator.analysis.estimate import Verdict
+from orchestrator.analysis.features import Case
+from orchestrator.case import canonical_json
 from orchestrator.errors import SweepError
 from orchestrator.history.model import CONFIRMS, Change, Night, Standing
 from orchestrator.results import compare_stored
@@ -19,28 +22,34 @@ _STANDINGS = {
 _logger = logging.getLogger(__name__)
 
 
-def with_standings(night: Night, listed: Sequence[Listed]) -> Night:
+def with_standings(night: Night, listed: Sequence[Listed], implied: Mapping[str, Any]) -> Night:
     """Of several reruns of a case, the latest that decides it counts."""
-    changes = night.changes
-    for run, record in listed:
-        if record.labels.get(CONFIRMS) != night.run.run_id or not record.finished_at:
-            continue
-        try:
-            results = compare_stored([run]).arms[0].results
-        except SweepError as error:
-            _logger.warning("The rerun %s confirms nothing. %s", run.run_id, error)
-            continue
-        changes = [_judged(change, results, run.run_id) for change in changes]
-    return replace(night, changes=changes)
+
+    def identity(case: Case, hardware: str | None) -> tuple[Any, ...]:
+        # Not by its id, which is another once the spec has gained a param.
+        return canonical_json({**implied, **case.params}), case.device, case.threads, hardware
+
+    decided = {
+        identity(result.case, result.hardware): (_STANDINGS[result.verdict], rerun_id)
+        for rerun_id, result in _results(night.run.run_id, listed)
+        if result.verdict in _STANDINGS
+    }
+
+    def judged(change: Change) -> Change:
+        outcome = decided.get(identity(change.series.case, change.series.hardware))
+        if outcome is None or change.direction is not Verdict.SLOWER:
+            return change
+        return replace(change, standing=outcome[0], rerun_id=outcome[1])
+
+    return replace(night, changes=list(map(judged, night.changes))) if decided else night
 
 
-def _judged(change: Change, results: Sequence[CaseResult], rerun_id: str) -> Change:
-    series = change.series
-    for result in results:
-        if (
-            change.direction is Verdict.SLOWER
-            and (result.case.case_id, result.hardware) == (series.case.case_id, series.hardware)
-            and result.verdict in _STANDINGS
-        ):
-            return replace(change, standing=_STANDINGS[result.verdict], rerun_id=rerun_id)
-    return change
+def _results(run_id: str, listed: Sequence[Listed]) -> Iterator[tuple[str, CaseResult]]:
+    for rerun, record in listed:
+        if record.labels.get(CONFIRMS) == run_id and record.finished_at:
+            try:
+                results = compare_stored([rerun]).arms[0].results
+            except SweepError as error:
+                _logger.warning("The rerun %s confirms nothing. %s", rerun.run_id, error)
+            else:
+                yield from ((rerun.run_id, result) for result in results)

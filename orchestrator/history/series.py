@@ -31,13 +31,19 @@ class _Times(NamedTuple):
     rows: NDArray[np.intp]  # a row of the dataset for each
 
 
-def read_series(listed: Sequence[Listed]) -> tuple[list[Run], list[Series]]:
-    """A run that cannot be read is left out, with a warning."""
-    implied = {
+def implied_params(listed: Sequence[Listed]) -> dict[str, Any]:
+    """What any run's spec has said, so a spec need not say it for ever. The latest wins."""
+    return {
         name: value
         for _, record in listed
         for name, value in record.spec.get("implied", {}).items()
     }
+
+
+def read_series(
+    listed: Sequence[Listed], implied: Mapping[str, Any]
+) -> tuple[list[Run], list[Series]]:
+    """A run that cannot be read is left out, with a warning."""
     catalogue = _Catalogue(implied)
     runs, columns = [], []
     for stored, record in reversed(listed):  # A series is named by its latest case.

@@ -10,6 +10,7 @@ from orchestrator.reports import wording
 from orchestrator.reports.markdown import _code, _escape
 
 _LISTED = 20
+_BUILDS_NAMED = 3
 _TEXT_LIMIT = 300
 _HEADER = "| Change | Kind | Ratio | 95% interval | Since | Case |\n|---|---|--:|--:|---|---|"
 _OUTCOMES = ("regression", "suspected slowdown", "not reproduced", "faster")
@@ -56,7 +57,7 @@ def most_notable(night: Night, count: int | None) -> list[Change]:
 
 
 def versions(night: Night) -> list[tuple[str, str]]:
-    before, after = _describe_builds(night.builds_before), _describe_builds(night.builds_after)
+    before, after = describe_builds(night.builds_before), describe_builds(night.builds_after)
     if before == after:
         return [("Before and after", before)]
     return [("Before", before), ("After", after)]
@@ -73,8 +74,10 @@ def name_series(series: Series) -> str:
     return f"{format_params(case.params)} ({place}{arm})".lstrip()
 
 
-def _describe_builds(builds: Sequence[Build]) -> str:
-    return "; ".join(dict.fromkeys(map(_describe_build, builds)))
+def describe_builds(builds: Sequence[Build]) -> str:
+    texts = list(dict.fromkeys(map(_describe_build, builds)))
+    rest = len(texts) - _BUILDS_NAMED
+    return "; ".join(texts[:_BUILDS_NAMED]) + (f"; and {rest:,} more" if rest > 0 else "")
 
 
 def _describe_build(build: Build) -> str:

@@ -1,0 +1,63 @@
+"""How much each series moves from night to night when nothing has changed."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Floats = NDArray[np.float64]
+
+# Every series starts as if two nights had shown 2% of noise, so a few that agree prove little.
+FIRST_GUESS = 0.02
+_GUESS_NIGHTS = 2
+_MOST_BORROWED = 50
+_LEAST_VARIANCE = 1e-8
+_LONGEST_MEMORY = 0.8
+
+
+def estimate_noise(residuals: Floats) -> tuple[Floats, Floats]:
+    """Standard deviations and their degrees of freedom, from a row of residuals for each series.
+
+    A series borrows from the others as far as their noise is alike (Smyth's moderated variance).
+    """
+    is_known = np.isfinite(residuals)
+    squares, counts = (residuals**2).sum(axis=1, where=is_known), is_known.sum(axis=1)
+    variances = np.maximum(squares / np.maximum(counts, 1), _LEAST_VARIANCE)
+    usual, weight = _usual_variance(variances[counts > 0], counts[counts > 0])
+    # One noisy series among many quiet ones must not be taken for quiet.
+    is_noisier = variances > usual * (1 + 3 * np.sqrt(2 / np.maximum(counts, 1)))
+    borrowed = np.where(is_noisier, 0, weight)
+    freedom = counts + borrowed + _GUESS_NIGHTS
+    total = squares + borrowed * usual + _GUESS_NIGHTS * FIRST_GUESS**2
+    return np.sqrt(total / freedom), freedom
+
+
+def estimate_memory(residuals: Floats) -> float:
+    """The correlation of a night with the next, erring high. Signs keep outliers from counting."""
+    products = residuals[:, 1:] * residuals[:, :-1]
+    alike, unlike = np.count_nonzero(products > 0), np.count_nonzero(products < 0)
+    pairs = max(alike + unlike, 1)
+    excess = (alike - unlike) / pairs + 1.5 / math.sqrt(pairs)
+    return min(math.sin(math.pi / 2 * min(max(excess, 0), 1)), _LONGEST_MEMORY)
+
+
+def variance_of_mean(nights: NDArray[np.intp], memory: Floats) -> Floats:
+    """Over that of one night, where each night keeps this share of the last one's noise."""
+    ends = 2 * memory * (1 - memory**nights) / (nights * (1 - memory) ** 2)
+    variance: Floats = ((1 + memory) / (1 - memory) - ends) / nights
+    return variance
+
+
+def _usual_variance(variances: Floats, counts: NDArray[np.intp]) -> tuple[float, float]:
+    """And how many nights of a series' own it is worth."""
+    if len(counts) < 3:
+        return 0.0, 0.0
+    distinct, which = np.unique(counts, return_inverse=True)
+    halves = distinct / 2
+    logs = np.log(variances) + (np.log(halves) - special.digamma(halves))[which]
+    # What the series differ by, beyond what so few nights would show of equal ones.
+    excess = max(logs.var(ddof=1) - special.polygamma(1, halves)[which].mean(), 1e-3)
+    weight = min(1 + 2 / excess, len(counts) / 3, _MOST_BORROWED)
+    half = max(weight, 2) / 2
+    return float(np.exp(logs.mean() + special.digamma(half)) / half), float(weight)
