@@ -1,9 +1,11 @@
 """Throughput from one core to all, and what packing does to the times.
 
-python -m tests.performance.packing
+python -m tests.performance.packing [--cases-a-core 50] [--repeats 3]
 """
 
+import argparse
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -18,6 +20,8 @@ BENCHMARK = """
         a, b, out = torch.ones(3, kib * 1024 // 12)
         return lambda: torch.add(a, b, out=out)
 """
+TARGET = 0.85
+ROUNDS = 3
 SIZES_KIB = [96, 24 * 1024, 192 * 1024]  # within a core's own cache, the shared one, and neither
 
 
@@ -31,21 +35,34 @@ def run(sizes, copies, measure, prefix=()):
         return project.rows(), time.perf_counter() - start
 
 
-def throughput():
+def last_round_rate(rows):
+    """No template starts during the last round, so this is the rate of trials alone."""
+    last = [row for row in rows if row["round"] == ROUNDS - 1]
+    starts = [row["started_at"].timestamp() for row in last]
+    ends = [start + row["duration_s"] for start, row in zip(starts, last, strict=True)]
+    return len(last) / (max(ends) - min(starts))
+
+
+def throughput(cases_a_core):
+    """Returns the least share of linear."""
     cpus = [str(core.cpu) for core in detect_topology().cores][:CORES]
     rates = {}
     for count in sorted({1, CORES, *(2**n for n in range(CORES.bit_length()))}):
         mask = ["taskset", "-c", ",".join(cpus[:count])]
-        rows, seconds = run(SIZES_KIB[:1], 50 * count, {"rounds": 3}, mask)
-        rates[count] = len(rows) / seconds
-    print("| Cores | Trials a second | Of linear |\n|--:|--:|--:|")
-    for count, rate in rates.items():
-        print(f"| {count} | {rate:.1f} | {rate / rates[1] / count:.0%} |")
+        rows, seconds = run(SIZES_KIB[:1], cases_a_core * count, {"rounds": ROUNDS}, mask)
+        rates[count] = len(rows) / seconds, last_round_rate(rows)
+    print("| Cores | Trials a second | Of linear | In the last round | Of linear |")
+    print("|--:" * 5 + "|")
+    shares = []
+    for count, (whole, last) in rates.items():
+        shares += [whole / rates[1][0] / count, last / rates[1][1] / count]
+        print(f"| {count} | {whole:.1f} | {shares[-2]:.0%} | {last:.1f} | {shares[-1]:.0%} |")
+    return min(shares)
 
 
-def packing():
+def packing(repeats):
     times = {}
-    for _ in range(3):  # The modes take turns, so that drift falls on all of them.
+    for _ in range(repeats):  # The modes take turns, so that drift falls on all of them.
         for mode in ("never", "auto", "always"):
             for kib in SIZES_KIB:
                 rows, _ = run([kib], 3 * CORES, {"packing": mode})
@@ -59,5 +76,11 @@ def packing():
 
 
 if __name__ == "__main__":
-    throughput()
-    packing()
+    parser = argparse.ArgumentParser(description="Measure scaling over cores, and packing.")
+    parser.add_argument("--cases-a-core", type=int, default=50)
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    least = throughput(options.cases_a_core)
+    packing(options.repeats)
+    if least < TARGET:
+        sys.exit(f"Missed: throughput was under {TARGET:.0%} of linear.")
