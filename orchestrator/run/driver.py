@@ -32,7 +32,7 @@ def submit(
     spec, job = order.plan.spec, order.job
     with open_fleet(cluster, job, spec.nodes, observer) as fleet:
         fleet.demand = lambda: Counter(placements(spec) if spec.nodes.wait else [])
-        nodes = fleet.start()
+        nodes = fleet.start_promptly(stops.check_time)
         plan = order.plan.with_listing(_listing(nodes))
         check_params(job, plan.cases, nodes[0])
         for warning in identical_arms(job, nodes[0]):
@@ -43,7 +43,7 @@ def submit(
         loop = Loop(Scheduler(backlog), fleet, recorder, observer, job.arms, spec.nodes.wait, stops)
         for node in nodes:
             loop.add_node(node)
-        misfits = [] if spec.nodes.wait else backlog.skip_misfits()
+        misfits = [] if spec.nodes.wait or fleet.starting else backlog.skip_misfits()
         if not backlog.unfinished:
             reasons = sorted({reason for _, reason in misfits})
             raise UsageError(f"No selected case can run here: each {', or '.join(reasons)}.")
@@ -86,7 +86,7 @@ def resume(
                 Scheduler(backlog), fleet, recorder, observer, job.arms, spec.nodes.wait, stops
             )
             fleet.demand = loop.scheduler.demand
-            for node in fleet.start():
+            for node in fleet.start_promptly(stops.check_time):
                 require_same_software(record, node)
                 loop.add_node(node)
             recorder.reopen(drop_failures=failed)
@@ -95,7 +95,8 @@ def resume(
 
 def list_cases(plan: Plan, observer: Observer) -> Plan:
     """Has an agent on this machine ask a benchmark that brings its own cases for them."""
-    with open_fleet(ThisMachine(), make_job(plan.spec, plan.path), Nodes(), observer) as fleet:
+    job = replace(make_job(plan.spec, plan.path), prepare=None)
+    with open_fleet(ThisMachine(), job, Nodes(), observer) as fleet:
         return plan.with_listing(_listing(fleet.start()))
 
 
