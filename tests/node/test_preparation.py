@@ -84,3 +84,12 @@ def test_the_command_and_its_children_end_with_their_agent(project, ending):
         driver.kill()
         driver.communicate()
     wait_until(lambda: not any(is_running(int(pid)) for pid in pids.read_text().split()))
+
+
+def test_listing_a_benchmarks_cases_does_not_run_the_command(project):
+    project.write("add_test.py", "")
+    spec = project.write_spec(
+        {"operator_benchmark": "add_test.py"}, python="venv", prepare=f"touch {project.folder}/ran"
+    )
+    assert "cannot start" in project.sweep("plan", spec, expect=2).stderr
+    assert not (project.folder / "ran").exists()

@@ -1,0 +1,167 @@
+"""Whole runs over real agents in this process, on nodes that differ, lag or misbehave."""
+
+import contextlib
+import io
+import shutil
+from dataclasses import replace
+
+import pytest
+from rich.console import Console
+
+from orchestrator.cli.progress import ProgressDisplay
+from orchestrator.cluster.alone import ThisMachine
+from orchestrator.node import agent, tasks
+from orchestrator.node.messages import Allowance
+from orchestrator.node.topology import detect_topology
+from orchestrator.run import driver, fleet
+from orchestrator.run.loop import Stopped, Stops
+from orchestrator.run.order import new_order
+from orchestrator.spec.loading import load_plan
+from orchestrator.store.record import Tally
+from orchestrator.store.runs import Store
+from tests.support import fake_gpu_path
+from tests.support.project import wait_until
+
+BENCHMARK = "import fake_gpu\ndef bench(n, device): return int"
+CASES = [{"grid": {"n": [0, 1]}}]
+
+
+def submit(project, cluster=None, **stops):
+    """Returns what the run printed."""
+    shutil.copy(fake_gpu_path, project.folder)
+    output = io.StringIO()
+    order = new_order(load_plan(project.folder / "spec.yaml"), {})
+    with contextlib.closing(ProgressDisplay(Console(file=output, width=200))) as display:
+        store = Store(str(project.store))
+        driver.submit(order, store, cluster or ThisMachine(), display, Stops(**stops))
+    return output.getvalue()
+
+
+class WithALateNode(ThisMachine):
+    """The second node has GPUs and another CPU, and answers only once the first has measured."""
+
+    def __init__(self, project, monkeypatch):
+        self._project = project
+        self._monkeypatch = monkeypatch
+        monkeypatch.setattr(fleet, "_GRACE_S", 0)
+
+    def nodes(self, labels):
+        return [Allowance("early", 1, 0), Allowance("late", 1, 1)]
+
+    def start_agent(self, job, allowance):
+        topology = replace(detect_topology(), model=f"{allowance.node} CPU")
+        self._monkeypatch.setattr(agent, "detect_topology", lambda: topology)
+        project = self._project
+
+        class LateAgent(agent.Agent):
+            def collect(self):
+                wait_until(lambda: project.journalled() >= 2)
+                return super().collect()
+
+        return (LateAgent if allowance.node == "late" else agent.Agent)(job, allowance)
+
+
+def test_a_late_node_holds_nothing_up_and_still_gets_every_case_for_its_hardware(
+    project, monkeypatch
+):
+    spec = {"cases": CASES, "devices": ["cpu", "cuda"], "nodes": {"each_hardware": True}}
+    project.define(BENCHMARK, **spec)
+    assert "1 node yet to start" in submit(project, WithALateNode(project, monkeypatch))
+    kinds = {"early CPU": "early", "late CPU": "late", "Fake GPU 16 GiB on late CPU": "late"}
+    rows = project.rows()
+    assert sorted((r["hardware"], r["node"], r["param_n"], r["status"]) for r in rows) == sorted(
+        (hardware, node, n, "ok") for hardware, node in kinds.items() for n in (0, 1)
+    )
+    assert {(r["case_id"], r["hardware"], r["median_s"], 1) for r in rows} == {
+        (each["case_id"], each["hardware"], each["median_s"], each["rounds"])
+        for each in project.json("show", "latest")
+    }
+
+
+def test_the_time_budget_ends_a_wait_for_nodes(project):
+    project.define(BENCHMARK, cases=CASES, prepare="sleep 600")
+    with pytest.raises(Stopped, match="time budget"):
+        submit(project, time_budget=0.1)
+
+
+def test_only_gpus_of_the_wanted_type_are_used(project):
+    code = """
+        import fake_gpu, torch
+
+        def describe(index, plain=torch.cuda.get_device_properties):
+            gpu = plain(index)
+            gpu.name = {"fake-0": "Fake A100", "fake-1": "Fake H100"}[gpu.uuid]
+            return gpu
+
+        torch.cuda.get_device_properties = describe
+
+        def bench(n, device):
+            print(torch.cuda.get_device_properties(0).name)
+            return int
+    """
+    project.define(code, cases=CASES, devices=["cuda"], nodes={"gpu": "h100"})
+    assert "its Fake A100 does not match `nodes.gpu`" in submit(project)
+    assert [(row["status"], row["hardware"][:9], row["log"]) for row in project.rows()] == [
+        ("ok", "Fake H100", "Fake H100\n")
+    ] * 2
+
+
+def test_failed_forks_are_no_cases_fault_but_always_breaking_the_agent_is(project, monkeypatch):
+    project.write(
+        "site/sitecustomize.py",
+        """
+        import itertools, os
+
+        # The guardian's fork and the probe's come first.
+        def fork(real=os.fork, count=itertools.count()):
+            if 2 <= next(count) < 8:
+                raise BlockingIOError(11, "no more processes")
+            return real()
+
+        os.fork = fork
+        """,
+    )
+    run = tasks.TaskRunner.run
+
+    def run_or_raise(self, task, *others):
+        return 1 / 0 if task.case.params["n"] else run(self, task, *others)
+
+    monkeypatch.setattr(tasks.TaskRunner, "run", run_or_raise)
+    project.define(BENCHMARK, cases=CASES, env={"PYTHONPATH": str(project.folder / "site")})
+    submit(project)
+    [[unlucky], [breaking]] = (project.rows_by("n")[n] for n in (0, 1))
+    assert (unlucky["status"], breaking["status"]) == ("ok", "crashed")
+    assert "ZeroDivisionError" in breaking["message"]
+
+
+def test_a_node_whose_torch_is_replaced_runs_no_further_round(project):
+    marker = project.folder / "upgraded"
+    project.write(
+        "site/sitecustomize.py",
+        f"""
+        import os
+
+        if os.path.exists("{marker}"):
+            import torch
+            torch.__version__ = "99"
+        """,
+    )
+    code = f"def bench(): open('{marker}', 'w'); return int"
+    project.define(code, {"rounds": 2}, env={"PYTHONPATH": str(project.folder / "site")})
+
+    class OneCore(ThisMachine):  # It starts no template ahead of its round.
+        def nodes(self, labels):
+            return [Allowance("only", 1)]
+
+    with pytest.raises(Stopped, match="No node is left"):
+        submit(project, OneCore())
+    assert project.journalled() == 1
+
+
+def test_progress_counts_the_trials_from_before_a_resume(monkeypatch):
+    monkeypatch.setattr("orchestrator.cli.progress._PLAIN_LINE_EVERY_S", 0)
+    output = io.StringIO()
+    display = ProgressDisplay(Console(file=output))
+    display.started("r1", Tally(unfinished=5, trials=70))
+    display.tick(Tally(unfinished=5, trials=75), left=25)
+    assert "75%, 75 trials" in output.getvalue()
