@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -15,41 +17,54 @@ from orchestrator.cli import (
     running,
     scheduling,
     serving,
+    starting,
     tracking,
 )
 from orchestrator.cli.output import print_error
 from orchestrator.errors import ExitCode, SweepError
 from orchestrator.interrupts import handle_interrupts
+from orchestrator.shipped import sweep_version
 
 app = typer.Typer(
     help="Benchmark sweeps for PyTorch, on one machine or a Ray cluster.",
     no_args_is_help=True,
-    add_completion=False,
+    epilog="New here? Try `sweep submit fft`, or `sweep init` for a sweep of your own.",
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    planning.plan,
-    running.submit,
-    running.resume,
-    running.cancel,
-    inspecting.runs,
-    inspecting.status,
-    inspecting.show,
-    inspecting.logs,
-    comparing.compare,
-    downloading.download,
-    scheduling.nightly,
-    tracking.history,
-    bisecting.bisect,
-    serving.serve,
-    diagnosing.repro,
-    diagnosing.doctor,
-    planning.schema,
-):
-    app.command()(command)
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Run": [starting.init, planning.plan, running.submit, running.resume, running.cancel],
+    "Look": [
+        inspecting.runs,
+        inspecting.status,
+        inspecting.show,
+        inspecting.logs,
+        comparing.compare,
+        downloading.download,
+    ],
+    "Track": [scheduling.nightly, tracking.history, bisecting.bisect, serving.serve],
+    "Diagnose": [diagnosing.repro, diagnosing.doctor, planning.schema],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
 app.command(hidden=True)(running.drive)
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"sweep {sweep_version()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import typer
 from rich.console import Console
 
 from orchestrator.api import DEFAULT_STORE
-from orchestrator.cli import options
+from orchestrator.cli import completion, options
 from orchestrator.cli.output import make_console, plain
 from orchestrator.errors import UsageError
 from orchestrator.formatting import plural
@@ -32,6 +32,7 @@ def download(
         typer.Argument(
             metavar="[RUN...]",
             help="Ids, unique prefixes, or `latest`. Or choose by name, days and labels.",
+            autocompletion=completion.runs,
         ),
     ] = None,
     name: options.SweepName = None,

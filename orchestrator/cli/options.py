@@ -10,7 +10,9 @@ from typing import Annotated
 import typer
 
 from orchestrator.api import DEFAULT_STORE
+from orchestrator.cli import completion
 from orchestrator.errors import UsageError
+from orchestrator.shipped import locate
 
 
 def _duration(text: str) -> float:
@@ -30,8 +32,26 @@ def _day(text: str) -> date:
         raise typer.BadParameter(f"write a day such as 2026-12-01, not {text!r}") from None
 
 
-SpecPath = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML spec.", show_default=False)]
-Run = Annotated[str, typer.Argument(metavar="RUN", help="An id, a unique prefix, or `latest`.")]
+def _shipped_or_given(path: Path | None) -> Path | None:
+    return path and locate(path)  # None while the shell completes
+
+
+SpecPath = Annotated[
+    Path,
+    typer.Argument(
+        metavar="SPEC",
+        help="A YAML spec, or the name of one that comes with sweep, such as `fft`.",
+        show_default=False,
+        callback=_shipped_or_given,
+        autocompletion=completion.specs,
+    ),
+]
+Run = Annotated[
+    str,
+    typer.Argument(
+        metavar="RUN", help="An id, a unique prefix, or `latest`.", autocompletion=completion.runs
+    ),
+]
 StoreLocation = Annotated[
     str,
     typer.Option(

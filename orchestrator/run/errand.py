@@ -3,13 +3,13 @@
 import json
 import os
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 from pydantic import ConfigDict, TypeAdapter
 
 from orchestrator.errors import UsageError
 from orchestrator.run.order import Order, Resumption
+from orchestrator.shipped import sweep_version
 
 
 @dataclass(frozen=True)
@@ -24,14 +24,14 @@ class Errand:
     fail_on_regression: bool
 
     def encode(self) -> bytes:
-        return f"{json.dumps(_version())}\n".encode() + TypeAdapter(Errand).dump_json(self)
+        return f"{json.dumps(sweep_version())}\n".encode() + TypeAdapter(Errand).dump_json(self)
 
     @classmethod
     def decode(cls, data: bytes) -> "Errand":
         sender, _, body = data.partition(b"\n")
-        if json.loads(sender) != _version():
+        if json.loads(sender) != sweep_version():
             raise UsageError(
-                f"The head has sweep {_version()}, but this was sent by {json.loads(sender)}. "
+                f"The head has sweep {sweep_version()}, but this was sent by {json.loads(sender)}. "
                 "Install the same version on both."
             )
         return TypeAdapter(cls).validate_json(body)
@@ -56,7 +56,3 @@ def require_outside_of_ray(store: str, job_folder: Path) -> None:
             f"The store {store} is inside Ray's temporary folder, {temporary}, so it would vanish. "
             "Name a lasting folder on the head, or an s3:// URI."
         )
-
-
-def _version() -> str:
-    return version("sweep-orchestrator")

@@ -1,13 +1,13 @@
 """What a run records about its origin, and whether that still holds when it goes on."""
 
 import hashlib
-from importlib.metadata import version
 from pathlib import Path
 
 import sweeps.benchmarks
 from orchestrator.errors import UsageError
 from orchestrator.node.messages import Job, Ready
 from orchestrator.run.order import Order
+from orchestrator.shipped import sweep_version
 from orchestrator.store.record import RunRecord, Tally
 
 
@@ -24,7 +24,7 @@ def new_record(order: Order, cluster: str) -> RunRecord:
         labels=order.labels,
         revision=order.revision,
         file_digests=_digests(order.job),
-        sweep_version=version("sweep-orchestrator"),
+        sweep_version=sweep_version(),
         cluster=cluster,
         job=order.ray_job,
         nodes={},

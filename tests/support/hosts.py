@@ -26,17 +26,19 @@ def bare_python(folder, packages):
     """An environment with these packages and their dependencies, and nothing of ours."""
     venv.create(folder, symlinks=True)
     [site] = folder.glob("lib/*/site-packages")
-    wanted, seen = list(packages), set()
+    wanted, seen = list(map(Requirement, packages)), set()
     while wanted:
-        distribution = importlib.metadata.distribution(wanted.pop())
-        if distribution.name in seen:
+        requirement = wanted.pop()
+        distribution = importlib.metadata.distribution(requirement.name)
+        if (key := (distribution.name, *requirement.extras)) in seen:
             continue
-        seen.add(distribution.name)
+        seen.add(key)
         for top in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
             if not (site / top).exists():
                 (site / top).symlink_to(distribution.locate_file(top))
         requirements = map(Requirement, distribution.requires or [])
-        wanted += [r.name for r in requirements if not r.marker or r.marker.evaluate({"extra": ""})]
+        extras = [{"extra": extra} for extra in ("", *requirement.extras)]
+        wanted += [r for r in requirements if not r.marker or any(map(r.marker.evaluate, extras))]
     return folder / "bin/python"
 
 

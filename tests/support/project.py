@@ -19,6 +19,7 @@ from orchestrator.node.topology import detect_topology
 
 REPOSITORY = Path(__file__).parents[2]
 QUICK = {"rounds": 1, "min_time": 0.005, "warmup": 0}
+SWEEP = (sys.executable, "-P", "-m", "orchestrator")
 CORES = detect_topology().capacity(None)
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -26,7 +27,8 @@ two_cores = pytest.mark.skipif(CORES < 2, reason="needs two physical cores")
 
 
 class Project:
-    def __init__(self, folder, address=None, env=None):
+    def __init__(self, folder, address=None, env=None, command=SWEEP):
+        self._command = command
         self.folder = folder
         self.store = folder / "sweep-results"
         self.env = {**os.environ, **(env or {})}
@@ -50,7 +52,7 @@ class Project:
 
     def start(self, *arguments, prefix=(), **options):
         return subprocess.Popen(
-            [*prefix, sys.executable, "-P", "-m", "orchestrator", *map(str, arguments)],
+            [*prefix, *self._command, *map(str, arguments)],
             cwd=self.folder,
             env=self.env,
             text=True,

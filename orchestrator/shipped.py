@@ -1,0 +1,24 @@
+"""What this installation is: its version, and the specs that come with it."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+# A wheel has the checkout's `configs` inside the package.
+_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def sweep_version() -> str:
+    from importlib.metadata import version
+
+    return version("sweep-orchestrator")
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
+
+
+def locate(path: Path) -> Path:
+    """The file itself, or for a bare name that is no file here, the shipped one."""
+    if str(path) in shipped_names() and not path.is_file():
+        return _FOLDER / f"{path}.yaml"
+    return path
