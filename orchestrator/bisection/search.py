@@ -91,7 +91,7 @@ class Search:
         start, followed = 0, slower
         while True:
             fast, slow = self._narrow(start, followed)
-            last = ends if end == 1 else self.compare(fast, slow, _ids(slower))
+            last = ends if (fast, slow) == (0, end) else self.compare(fast, slow, _ids(slower))
             if last.slower(slower):
                 outcome = Outcome.FOUND if slow == fast + 1 else Outcome.RANGE
                 return Finding(outcome, ends, last, _unexplained(slower, last))

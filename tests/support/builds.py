@@ -17,11 +17,11 @@ BENCHMARK = """
         seconds = 0.002 * (kernel.SLOWDOWN if kind.startswith("slows") else 1)
         return lambda: time.sleep(seconds)
 """
-MEASURE = {"rounds": 3, "max_rounds": 5, "min_time": 0.03, "margin": 0.3}
+MEASURE = {"rounds": 3, "max_rounds": 9, "min_time": 0.03, "margin": 0.3}
 
 
 def make_build(folder, slowdown=1):
-    """A `slowdown` of None makes a build that does not load."""
+    """A `slowdown` of 0 makes a build that does not load."""
     venv.create(folder, symlinks=True)
     [site] = folder.glob("lib/*/site-packages")
     (site / "ours.pth").write_text(str(Path(find_spec("torch").origin).parents[1]))
