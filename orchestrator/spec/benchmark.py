@@ -59,7 +59,7 @@ def _existing_file(location: str, folder: Path) -> Path:
         if path.is_file():
             return path
         beside = [file.name for file in path.parent.glob(f"*{path.suffix}")]
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         raise _problem(f"cannot read {location}: {error}") from None
     fix = suggest(path.name, beside[:20]) if beside else "paths are relative to the spec"
     raise _problem(f"there is no file {path}; {fix}")

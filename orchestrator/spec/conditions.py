@@ -78,14 +78,15 @@ class Condition:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:
-                tree = _Rewriter(names).visit(
-                    ast.parse(" ".join(text.splitlines()).strip(), mode="eval")
-                )
+                parsed = ast.parse(" ".join(text.splitlines()).strip(), mode="eval")
+                _check_is_a_test(parsed.body)
+                tree = _Rewriter(names).visit(parsed)
                 self._code = compile(ast.fix_missing_locations(tree), "<where>", "eval")
             except SyntaxError as error:
-                raise ValueError(
-                    f"not an expression ({error.msg}); compare with ==, and join with and/or/not"
-                ) from None
+                fix = "compare with ==, and join with and/or/not"
+                if "character" in error.msg:
+                    fix = "type plain quotes, spaces and operators"
+                raise ValueError(f"not an expression ({error.msg}); {fix}") from None
             except (RecursionError, MemoryError):
                 raise ValueError("nested too deeply; split it") from None
 
@@ -96,6 +97,23 @@ class Condition:
             raise MissingValue(f"there is no {error}") from None
         except (ArithmeticError, IndexError, TypeError) as error:
             raise ValueError(str(error)) from None
+
+
+def _check_is_a_test(node: ast.expr) -> None:
+    """Python takes `a > 1, b > 1` and `n == 1 or 2` as always true, which would keep every case."""
+    if isinstance(node, ast.BoolOp):
+        for value in node.values:
+            _check_is_a_test(value)
+    elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        _check_is_a_test(node.operand)
+    elif isinstance(node, ast.Tuple):
+        raise ValueError("a comma does not join tests; use `and`, and write 1000 for 1,000")
+    elif isinstance(node, ast.List) or (
+        isinstance(node, ast.Constant) and not isinstance(node.value, bool)
+    ):
+        raise ValueError(
+            f"`{ast.unparse(node)}` is a value, not a test; write `n == 1` or `n in [1, 2]`"
+        )
 
 
 class _Rewriter(ast.NodeTransformer):

@@ -12,8 +12,9 @@ from typing import Any
 import yaml
 
 from orchestrator.spec import limits
-from orchestrator.spec.problems import KeyPath, Problem, SpecError
-from orchestrator.spec.scalars import lookalike_advice, read_scalar
+from orchestrator.spec.problems import MOST_SHOWN, KeyPath, Problem, SpecError
+from orchestrator.spec.scalars import hidden_character, lookalike_advice, read_scalar
+from orchestrator.spec.syntax import encoding_problem, syntax_problem
 
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _SCALAR_TAGS = {"int": int, "float": float, "bool": bool, "null": type(None)}
@@ -38,8 +39,8 @@ class Node:
         return self.value
 
     def child(self, part: str | int) -> "Node | None":
-        if isinstance(self.value, dict):
-            return self.value.get(str(part))
+        if isinstance(self.value, dict) and isinstance(part, str):
+            return self.value.get(part)
         if isinstance(self.value, list) and isinstance(part, int) and part < len(self.value):
             return self.value[part]
         return None
@@ -77,32 +78,9 @@ def parse(content: bytes, source: str) -> Document:
     try:
         return _Builder(yaml.parse(content, Loader=yaml.CSafeLoader), source).document()
     except yaml.reader.ReaderError as error:
-        line = content.count(b"\n", 0, error.position) + 1
-        message = f"not plain text ({error.reason}); save the file as UTF-8"
-        raise SpecError([Problem(source, line, (), message)]) from None
+        raise SpecError([encoding_problem(error, content, source)]) from None
     except yaml.MarkedYAMLError as error:
-        raise SpecError([_syntax_problem(error, content, source)]) from None
-
-
-def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes, source: str) -> Problem:
-    marks = [mark.line for mark in (error.context_mark, error.problem_mark) if mark]
-    lines = content.splitlines()
-    nearby = b"\n".join(lines[index] for index in marks if index < len(lines))
-    context = error.context or ""
-    if "nesting" in (error.problem or ""):  # libyaml's own look-ahead can get there first.
-        fix = f"it is nested more than {limits.MAX_NESTING} levels deep, so flatten it"
-    elif re.search(rb"(?m)^ *\t", nearby):
-        fix = "indent with spaces, not tabs"
-    elif b"\xc2\xa0" in nearby:
-        fix = "replace the non-breaking spaces with plain ones"
-    elif "escape" in (error.problem or "") or "hexdecimal" in (error.problem or ""):
-        fix = "use / in paths, or 'single quotes' around backslashes"
-    elif "flow" in context or "quoted" in context:
-        fix = f"close the bracket or quote opened on line {marks[0] + 1}, and check its commas"
-    else:
-        fix = "check the indentation, put a space after each colon, and quote text that holds one"
-    line = min(marks[-1] + 1, len(lines)) if marks else None
-    return Problem(source, line, (), f"invalid YAML: {error.problem}; {fix}")
+        raise SpecError([syntax_problem(error, content, source)]) from None
 
 
 class _Builder:
@@ -160,19 +138,28 @@ class _Builder:
         if tag and type(value) is not _SCALAR_TAGS.get(tag):
             self._report(event, key, f"the tag {event.tag} does not apply here; remove it")
         elif isinstance(value, str) and (advice := lookalike_advice(value)):
-            self._warnings.append(Problem(self._source, _line(event), key, advice))
+            self._warn(event, key, advice)
+        elif not event.value and key[:1] == ("cases",):
+            self._warn(event, key, "has no value, so it is null; write null if you mean that")
         return value
 
     def _sequence(self, start: Any, key: KeyPath) -> Node:
         items: list[Node] = []
         node = Node(self._source, _line(start), items)
-        previous = None
+        previous, spaced, doubtful = None, False, None
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
-            if _is_split_thousand(previous, event):
+            if not (joined := _joined_by_comma(previous, event)):
+                spaced = previous is not None
+            elif re.fullmatch(r"[-+]?[0-9]+,0[0-9]{2}(\.[0-9]*)?", joined):
                 self._report(event, key, "a comma splits this number in two; write 1000 or 1_000")
+            elif re.fullmatch(r"[-+]?[0-9]{1,3},[0-9]+", joined):
+                doubtful = joined
             items.append(self._node(event, (*key, len(items))))
             self._count(node, items[-1], event, key)
             previous = event
+        if spaced and doubtful:  # Alone, [1,500] is as plainly two numbers as [128,256] is.
+            message = f"`{doubtful}` is read as two numbers; add a space, or write 1500 or 1.5"
+            self._warn(start, key, message)
         return node
 
     def _mapping(self, start: Any, key: KeyPath) -> Node:
@@ -181,14 +168,17 @@ class _Builder:
         node = Node(self._source, _line(start), None)
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
-                raise self._fatal(event, key, "a key must be plain text")
+                raise self._fatal(
+                    event, key, "a key must be plain text; a spec has no {{ templates }}"
+                )
             name = event.value
             child = self._node(next(self._events), (*key, name))
             child.line = _line(event)
             child.chars += len(name)
             self._count(node, child, event, key)
             if name == "<<" and not event.style:
-                merged = self._merged_entries(child, event, key) | merged
+                for each, value in self._merged_entries(child, event, key).items():
+                    merged.setdefault(each, value)
             elif name in entries:
                 message = f"given twice, first on line {entries[name].line}; remove one"
                 self._report(event, (*key, name), message)
@@ -228,6 +218,10 @@ class _Builder:
     def _report(self, event: Any, key: KeyPath, message: str) -> None:
         self._problems.append(Problem(self._source, _line(event), key, message))
 
+    def _warn(self, event: Any, key: KeyPath, message: str) -> None:
+        if len(self._warnings) < MOST_SHOWN:
+            self._warnings.append(Problem(self._source, _line(event), key, message))
+
     def _fatal(self, event: Any, key: KeyPath, message: str) -> SpecError:
         self._report(event, key, message)
         return SpecError(self._problems)
@@ -238,21 +232,24 @@ def _line(event: Any) -> int:
 
 
 def _key_mistake(event: Any, value: Node) -> str | None:
-    if event.style or value.text != "":
+    if event.style:
         return None
+    if (fix := hidden_character(event.value)) or value.text != "":
+        return fix
     if ":" in event.value:
         return "put a space after the colon"
+    if "=" in event.value:
+        return "write `key: value`, not `key=value`"
     if event.value.isdigit():
-        return "a comma split a number, leaving this as a key; write 1000 or 0.5"
+        return "a comma split a number, or this is a set; write 1000, 0.5 or [1, 2]"
     return None
 
 
-def _is_split_thousand(previous: Any, event: Any) -> bool:
-    """Whether two list items are the halves of something like `1,024`."""
-    return (
-        isinstance(previous, yaml.ScalarEvent)
-        and isinstance(event, yaml.ScalarEvent)
-        and previous.value.isdigit()
-        and re.fullmatch(r"0[0-9][0-9]", event.value) is not None
-        and event.start_mark.index - previous.end_mark.index == 1  # type: ignore[union-attr]
-    )
+def _joined_by_comma(previous: Any, event: Any) -> str | None:
+    """Two unquoted list items as they were typed, if no space parts them, as in `1,024`."""
+    for each in (previous, event):
+        if not isinstance(each, yaml.ScalarEvent) or each.style:
+            return None
+    if event.start_mark.index - previous.end_mark.index != 1:
+        return None
+    return f"{previous.value},{event.value}"

@@ -13,6 +13,10 @@ from orchestrator.spec.conditions import Condition
 from orchestrator.spec.model import Block, Spec
 from orchestrator.spec.problems import KeyProblem
 
+_TOO_MUCH = (
+    f"the params of all cases pass {limits.MAX_PARAMS_CHARS // 2**20} MiB; use smaller values"
+)
+
 
 class ExpansionError(Exception):
     def __init__(self, problems: list[KeyProblem]) -> None:
@@ -29,8 +33,7 @@ class CaseSet:
     def add(self, case: Case) -> None:
         self._chars += len(case.params_json)
         if self._chars > limits.MAX_PARAMS_CHARS:
-            limit = limits.MAX_PARAMS_CHARS // 2**20
-            raise KeyProblem((), f"the params of all cases pass {limit} MiB; use smaller values")
+            raise KeyProblem((), _TOO_MUCH)
         first = self._cases.setdefault(case.case_id, case)
         if first.tags != case.tags:
             tags = tuple(dict.fromkeys(first.tags + case.tags))
@@ -58,6 +61,8 @@ def expand(spec: Spec) -> list[Case]:
             "shrink a grid or `samples`"
         )
         raise ExpansionError([KeyProblem(("cases",), message)])
+    if sum(map(_params_chars, spec.cases)) * len(placements(spec)) > limits.MAX_PARAMS_CHARS:
+        raise ExpansionError([KeyProblem(("cases",), _TOO_MUCH)])
     cases = CaseSet()
     problems = []
     for index, block in enumerate(spec.cases):
@@ -74,6 +79,16 @@ def expand(spec: Spec) -> list[Case]:
 def _count(block: Block) -> int:
     samples = block.fuzz.samples if block.fuzz else 1
     return len(block.rows) * math.prod(map(len, block.grid.values())) * samples
+
+
+def _params_chars(block: Block) -> float:
+    """About how long the block's params are as JSON, before conditions. Nothing is expanded."""
+    each = len(canonical_json(block.rows)) / len(block.rows)
+    for name, values in block.grid.items():
+        each += len(name) + 3 + len(canonical_json(values)) / len(values)
+    for name, drawn in block.fuzz.params.items() if block.fuzz else ():
+        each += len(name) + 4 + max(len(canonical_json(value)) for value in drawn.choice or [0])
+    return each * _count(block)
 
 
 def _block_cases(spec: Spec, block: Block) -> Iterator[Case]:

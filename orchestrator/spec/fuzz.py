@@ -15,7 +15,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, JsonValue, model_validator
 
 from orchestrator.spec import limits
-from orchestrator.spec.fields import Count, NotBoolean, ParamName, Probability, Section
+from orchestrator.spec.fields import Bytes, Count, NotBoolean, ParamName, Probability, Section
 from orchestrator.spec.problems import KeyProblem
 
 
@@ -113,7 +113,7 @@ class TensorLayout(Section):
         0.75, description="The chance that the axes lie in memory in their own order."
     )
     elements: CountBounds = Field([1, 2**62], description="Bounds on the number of elements.")
-    max_bytes: ByteSize = Field(
+    max_bytes: Bytes = Field(
         ByteSize(2 * 2**30), description="The most to allocate, gaps between steps included."
     )
     element_bytes: Count = Field(8, description="The size of an element, for `max_bytes`.")

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    ByteSize,
     Discriminator,
     Field,
     JsonValue,
@@ -17,6 +16,7 @@ from pydantic import (
 from orchestrator.spec.conditions import Condition
 from orchestrator.spec.fields import (
     UNION_TAGS,
+    Bytes,
     Count,
     NotBoolean,
     ParamName,
@@ -27,7 +27,7 @@ from orchestrator.spec.fields import (
     one_or_more,
 )
 from orchestrator.spec.fuzz import Fuzz
-from orchestrator.spec.problems import KeyProblem
+from orchestrator.spec.problems import KeyProblem, suggest
 
 Device = Literal["cpu", "cuda"]
 Params = dict[ParamName, JsonValue]
@@ -83,8 +83,11 @@ class Block(Section):
             "fuzz": list(self.fuzz.params) if self.fuzz else [],
         }
 
+    def param_names(self) -> set[str]:
+        return {name for names in self._names_by_part().values() for name in names}
+
     def conditions(self) -> list[Condition]:
-        names = {"device", "threads"}.union(*self._names_by_part().values())
+        names = {"device", "threads", *self.param_names()}
         conditions = []
         for index, text in enumerate(self.where):
             try:
@@ -160,7 +163,7 @@ class Measure(Section):
     packing: Literal["auto", "always", "never"] = Field(
         "auto", description="Whether trials share a socket. `auto`: those that fit their own cache."
     )
-    memory_limit: ByteSize | None = Field(
+    memory_limit: Bytes | None = Field(
         None, description="The resident memory at which a trial is stopped, such as `8 GiB`."
     )
     min_time: Seconds = Field(
@@ -241,6 +244,12 @@ class Spec(Section):
                 )
             if arm.binary and not is_binary:
                 raise KeyProblem(("arms", name, "binary"), "goes with a `google_benchmark`")
+        if self.implied and not isinstance(self.benchmark, Existing):
+            known = {name for block in self.cases for name in block.param_names()}
+            if name := min(self.implied.keys() - known, default=None):
+                raise KeyProblem(
+                    ("implied", name), f"no case has this param; {suggest(name, known)}"
+                )
         return self
 
     @property

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from orchestrator.errors import UsageError
 
 KeyPath = tuple[str | int, ...]
-_MOST_SHOWN = 50
+MOST_SHOWN = 50
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,9 @@ class SpecError(UsageError):
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = sorted(dict.fromkeys(problems), key=lambda problem: problem.line or 0)
-        lines = [str(problem) for problem in self.problems[:_MOST_SHOWN]]
-        if len(self.problems) > _MOST_SHOWN:
-            lines.append(f"... and {len(self.problems) - _MOST_SHOWN:,} more")
+        lines = [str(problem) for problem in self.problems[:MOST_SHOWN]]
+        if len(self.problems) > MOST_SHOWN:
+            lines.append("... and more")
         super().__init__("\n".join(lines))
 
 

@@ -1,5 +1,6 @@
 """Pydantic's errors as problems with a line and a likely fix."""
 
+import re
 import typing
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from orchestrator.spec.problems import KeyPath, KeyProblem, Problem, SpecError, 
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_MOST_EXPLAINED = 1000  # A file of something else altogether may have a million errors.
 _MESSAGES = {
     "missing": "is required; add it",
     "model_type": "should be a mapping of `key: value` pairs",
@@ -39,12 +41,26 @@ def validate(document: Document, model: type[Model]) -> Model:
             if any([_restore_text(values, document.root, error) for error in errors]):  # noqa: C419
                 continue
             reported = {problem.key for problem in document.problems}
-            found = (_problem(document.root, model, error) for error in errors)
+            found = (_problem(document.root, model, error) for error in errors[:_MOST_EXPLAINED])
             new = [problem for problem in found if problem.key not in reported]
             raise SpecError(document.problems + new) from None
         if document.problems:
             raise SpecError(document.problems)
+        document.warnings[:] = [
+            w for w in document.warnings if not _was_converted(validated, w.key)
+        ]
         return validated
+
+
+def _was_converted(validated: BaseModel, key: KeyPath) -> bool:
+    """Where only a boolean or a size will do, `no` and `8G` are understood, and need no warning."""
+    value: Any = validated
+    for part in key:
+        try:
+            value = getattr(value, str(part)) if isinstance(value, BaseModel) else value[part]
+        except (AttributeError, LookupError, TypeError):
+            return False
+    return isinstance(value, int)
 
 
 def _restore_text(values: Any, root: Node, error: ErrorDetails) -> bool:
@@ -74,6 +90,8 @@ def _problem(root: Node, model: type[BaseModel], error: ErrorDetails) -> Problem
     if error["input"] is None:
         return root.problem(key, "has no value; give it one, or remove the key")
     message = _MESSAGES.get(error["type"], error["msg"].removeprefix("Input "))
+    if error["type"] in ("model_type", "dict_type") and re.match(r"\w+:\S", str(error["input"])):
+        message = "put a space after the colon"
     if isinstance(error["input"], str | int | float):
         message += f" (got {str(error['input'])[:60]!r})"
     return root.problem(key, message)
@@ -85,6 +103,9 @@ def _fix_for_unknown(model: type[BaseModel], key: KeyPath) -> str:
     for part in key[:-1]:
         if isinstance(part, str) and part in section.model_fields:
             section = next(_models_in(section.model_fields[part].annotation), section)
+    outer, dot, inner = name.partition(".")
+    if dot and outer in section.model_fields:
+        return f"write `{inner}` on a line of its own, indented under `{outer}:`"
     for parent, field in section.model_fields.items():
         if any(name in child.model_fields for child in _models_in(field.annotation)):
             return f"it belongs under `{parent}`"

@@ -23,15 +23,23 @@ def _encode(rows: list[Row]) -> bytes:
     return b"%08x %s\n" % (zlib.crc32(payload), payload)
 
 
-def _decode(payload: bytes) -> list[Row]:
+def _decode(line: bytes) -> list[Row] | None:
+    """None for a damaged line. A checksum is not enough: that of nothing is all zeros."""
+    if line[:9] != b"%08x " % zlib.crc32(line[9:-1]):
+        return None
     try:
-        return cast("list[Row]", pydantic_core.from_json(payload))
+        rows = _parse(line[9:])
+    except (ValueError, RecursionError):
+        return None
+    is_entry = isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows)
+    return cast("list[Row]", rows) if is_entry else None
+
+
+def _parse(payload: bytes) -> object:
+    try:
+        return pydantic_core.from_json(payload)
     except ValueError:
-        return cast("list[Row]", json.loads(payload))
-
-
-def _is_whole(line: bytes) -> bool:
-    return line.endswith(b"\n") and line[:9] == b"%08x " % zlib.crc32(line[9:-1])
+        return json.loads(payload)
 
 
 class Journal:
@@ -46,9 +54,11 @@ class Journal:
         """Each intact entry. A last line without its end is a write under way, or one cut short."""
         with self._storage.fetch_log(self._name) as file:
             for number, line in enumerate(file, start=1):
-                if _is_whole(line):
-                    yield _decode(line[9:])
-                elif line.endswith(b"\n"):
+                if not line.endswith(b"\n"):
+                    break
+                if rows := _decode(line):
+                    yield rows
+                else:
                     on_damage(
                         f"{self.location}:{number} is damaged, so its trial counts as missing"
                     )

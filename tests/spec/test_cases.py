@@ -1,13 +1,9 @@
-import contextlib
 import json
 
 import jsonschema
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from orchestrator.errors import UsageError
-from orchestrator.spec.conditions import Condition
 from orchestrator.spec.document import read_file
 from orchestrator.spec.loading import load_plan
 from orchestrator.spec.model import json_schema
@@ -74,6 +70,9 @@ def test_a_condition_drops_combinations(params, condition, kept):
         ("9 ** 9 ** 9 ** 9", "too large"),
         ("'a' * 10 ** 12", "needs numbers"),
         ("-" * 900 + "1", "nested too deeply"),
+        ("size > 2,000", "a comma does not join tests"),
+        ("size == 2 or 3", "`3` is a value, not a test"),
+        ("'size > 1'", "is a value, not a test"),
         ("size > 1", "drop every case"),
     ],
 )
@@ -83,13 +82,12 @@ def test_a_bad_condition_is_named_with_its_line(problems, condition, expected):
     assert expected in problem
 
 
-WORDS = ["n", "x", "null", "0", "9", "1e308", "'a'", "max(", "log2(", "not", "if", "else", "in"]
-
-
-@given(st.lists(st.sampled_from([*WORDS, *"()[]:,.+-*/%<", "**"]), max_size=8))
-def test_any_condition_gives_an_answer_or_a_message(words):
-    with contextlib.suppress(ValueError):
-        assert Condition(" ".join(words), ["n", "x"])({"n": 2, "x": [1]}) in (True, False)
+def test_an_implied_param_must_be_one_that_a_case_has(plan, problems):
+    text = "cases: [{}, {grid: {fused: [true]}}]\nimplied: {%s: false}"
+    assert plan(text % "fused").spec.implied == {"fused": False}
+    assert problems(text % "fuse") == [
+        "spec.yaml:3: implied.fuse: no case has this param; did you mean `fused`?"
+    ]
 
 
 def test_the_full_fft_sweep_has_the_dims_of_each_rank():

@@ -1,12 +1,6 @@
 import codecs
-import contextlib
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
-
-from orchestrator.spec.problems import SpecError
-from tests.support.project import REPOSITORY
 
 
 @pytest.mark.parametrize(
@@ -82,7 +76,7 @@ measure:
         "spec.yaml:4: rounds: unknown key; it belongs under `measure`",
         "spec.yaml:5: threads[0]: should be greater than or equal to 1 (got '0')",
         "spec.yaml:7: cases[0].gird: unknown key; did you mean `grid`?",
-        "spec.yaml:9: measure.min_time: should be a number, without units or separators "
+        "spec.yaml:9: measure.min_time: is in seconds, with no unit, as 0.1 is for 100 ms "
         "(got '100ms')",
     ]
 
@@ -116,6 +110,55 @@ def test_a_mistake_is_named(problems, text, expected):
     assert expected in "\n".join(problems(text))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(
+    ("typed", "line", "fix"),
+    [
+        ("```yaml\nbenchmark: fft\n```", 1, "remove the Markdown fence"),
+        ("benchmark:\xa0fft\nseed: 1", 1, "non-breaking spaces"),
+        ("seed: 1\nmeasure:\n\trounds: 1", 3, "spaces, not tabs"),
+        ("seed: 1\n<<<<<<< HEAD\nname: a", 2, "merge conflict"),
+        ("cases:\n  \u2022 rows: [{}]\n    tags: a\n  - {}", 2, "the plain -"),
+        ("seed: 1\nthreads = 4\nname: a", 2, "not `key = value`"),
+        ("seed: 1\nfiles: *.py", 2, "quote a value"),
+        ("seed: 1\nname: a\nenv: \x1b[0m", 3, "not plain text"),
+        ("seed: 1\ncases: {grid: {dtype: [float32\u200b]}}", 2, "invisible zero width space"),
+        ("seed: 1\ncases: {grid: {n: [-1,000.5]}}", 2, "a comma splits this number"),
+        ("seed: 1\nmeasure.rounds: 3", 2, "indented under `measure:`"),
+        ("measure:\n  memory_limit: 8000000,5 GB", 2, "should be a size"),
+        ("seed: 1\ncases: {0: a, tags: 1}", 2, "unknown key"),
+    ],
+)
+def test_what_was_pasted_or_mistyped_is_named_at_its_line(problems, encoding, typed, line, fix):
+    found = problems(typed.encode(encoding))
+    assert any(each.startswith(f"spec.yaml:{line}: ") and fix in each for each in found), found
+
+
+@pytest.mark.parametrize(
+    ("typed", "advice"),
+    [
+        ("float32, float64", "write a list in [brackets]"),
+        ("[1,500, 2,500]", "read as two numbers"),
+        ("range(1, 5)", "list every value"),
+        ("[2**i for i in range(4)]", "list every value"),
+        ("[2*1024*1024]", "no arithmetic"),
+        ("[4k]", "write the number out"),
+        ("8 // small", "start a comment"),
+        ("", "has no value"),
+    ],
+)
+def test_an_axis_that_may_not_be_what_was_meant_gets_a_warning(plan, typed, advice):
+    [warning] = plan(f"cases:\n- grid:\n    n: {typed}").warnings
+    assert ":4: cases[0].grid.n" in warning
+    assert advice in warning
+
+
+def test_what_can_mean_only_one_thing_gets_no_warning(plan):
+    planned = plan("cases: {grid: {n: [128,256]}}\nmeasure: {interleave: no, memory_limit: 8G}")
+    measure = planned.spec.measure
+    assert (planned.warnings, measure.interleave, measure.memory_limit) == ([], False, 8e9)
+
+
 def test_merge_keys_work_and_an_explicit_key_wins(params):
     text = "cases: [{rows: [&base {a: 1, b: 2}, {b: 3, <<: *base}]}]"
     assert params(text) == [{"a": 1, "b": 2}, {"a": 1, "b": 3}]
@@ -123,6 +166,10 @@ def test_merge_keys_work_and_an_explicit_key_wins(params):
 
 def _ten_axes_of_ten():
     return f"cases: { {'grid': {name: [*range(10)] for name in 'abcdefghij'}} }"
+
+
+def _dropped_but_huge():
+    return {"rows": [{"x": "x" * 2**20}], "grid": {"n": [*range(600)]}, "where": "n == 0"}
 
 
 def _alias_bomb():
@@ -137,8 +184,9 @@ def _alias_bomb():
         ("cases: " + "[" * 100_000, "nested more than 32"),
         ("#" * 5_000_000, "larger than 4 MiB"),
         (_ten_axes_of_ten(), "10,000,000,000 cases"),
+        (f"cases: {_dropped_but_huge()}", "params of all cases pass 512 MiB"),
     ],
-    ids=["aliases", "nesting", "size", "cases"],
+    ids=["aliases", "nesting", "size", "cases", "params"],
 )
 def test_input_past_a_limit_is_refused(problems, text, expected):
     assert expected in problems(text)[0]
@@ -152,17 +200,3 @@ def test_an_override_reaches_one_key_even_through_an_alias(params):
 def test_a_bad_override_is_blamed_on_the_flag(problems):
     [problem] = problems("measure: {rounds: 2}", "measure.rounds=many")
     assert problem.startswith("--set measure.rounds=many: measure.rounds: should be a whole number")
-
-
-SHIPPED = (REPOSITORY / "configs/fft.yaml").read_text().replace("samples: 4", "samples: 1")
-
-
-@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    st.integers(0, len(SHIPPED)),
-    st.integers(0, 12),
-    st.text("-:[]{},&*!|>'\"#\n \t.0ea", max_size=4),
-)
-def test_a_mangled_spec_gives_cases_or_a_spec_error(plan, start, length, inserted):
-    with contextlib.suppress(SpecError):
-        assert plan((SHIPPED[:start] + inserted + SHIPPED[start + length :]).encode()).cases

@@ -1,4 +1,5 @@
 import json
+import zlib
 
 import pytest
 from hypothesis import example, given, settings
@@ -36,6 +37,46 @@ def test_a_changed_byte_is_reported_and_never_read_as_a_row(path):
     damage = []
     assert list(journal(path).read(damage.append)) == [ENTRIES[0], ENTRIES[2]]
     assert damage == [f"{path}:2 is damaged, so its trial counts as missing"]
+
+
+def _checksummed(payload):
+    return b"%08x %s\n" % (zlib.crc32(payload), payload)
+
+
+def _read(folder, content):
+    (folder / "mangled").write_bytes(content)
+    damage = []
+    return list(journal(folder / "mangled").read(damage.append)), damage
+
+
+LINES = [_checksummed(json.dumps(entry).encode()) for entry in ENTRIES]
+NOT_ROWS = st.recursive(st.none() | st.floats() | st.text(), st.lists, max_leaves=4)
+
+
+@settings(max_examples=40)
+@given(NOT_ROWS.map(lambda value: json.dumps(value).encode()) | st.binary())
+@example(b"")
+@example(b'{"round":0}')
+@example(b'[{"round":0},1]')
+@example(b"[" * 100_000)
+def test_a_line_with_a_right_checksum_and_no_rows_is_damage(tmp_path_factory, payload):
+    line = _checksummed(payload.replace(b"\n", b" "))
+    entries, damage = _read(tmp_path_factory.getbasetemp(), LINES[0] + line + LINES[1])
+    assert (entries, len(damage)) == (ENTRIES[:2], 1)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(st.integers(0, 150), st.integers(0, 50), st.binary()), max_size=3))
+def test_a_mangled_journal_gives_exactly_the_entries_whose_lines_are_untouched(
+    tmp_path_factory, edits
+):
+    content = b"".join(LINES)
+    for start, length, inserted in edits:
+        content = content[:start] + inserted + content[start + length :]
+    ended = [line + b"\n" for line in content.split(b"\n")[:-1]]
+    entries, damage = _read(tmp_path_factory.getbasetemp(), content)
+    assert entries == [ENTRIES[LINES.index(line)] for line in ended if line in LINES]
+    assert len(entries) + len(damage) == len(ended)
 
 
 @settings(deadline=None, max_examples=30)
