@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.child import run_child, set_options
+from orchestrator.errors import SweepError
 from orchestrator.store.runs import Store
 from orchestrator.store.stored_run import StoredRun
 
@@ -48,4 +49,10 @@ class PairedRuns:
         where += [f"--address={self.address}"] if self.address else []
         ending = run_child(command, subject, [*where, *options], env=self.env, echo=self.echo)
         problem = re.sub(r"\ARunning on .*\n", "", ending.last_lines)
-        return self.store.run(replace(ending, last_lines=problem).finished_run())
+        run = self.store.run(replace(ending, last_lines=problem).finished_run())
+        if not run.exists():
+            raise SweepError(
+                f"Run {run.run_id} is in the head's {self.store.location}, which is not this "
+                "machine's. Use an s3:// store, or run this command on the head."
+            )
+        return run

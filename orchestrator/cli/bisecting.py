@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,7 +26,7 @@ def bisect(
     listed: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[BUILD]...",
+            metavar="BUILD",
             help="Interpreters or virtual environments, oldest first.",
             show_default=False,
         ),
@@ -67,7 +68,7 @@ def bisect(
     Example: `sweep bisect fft.yaml --repo ../pytorch --commits v2.12.0..main --build ~/build.sh`
     """
     if (commits is None) != (command is None) or (commits is not None and listed):
-        raise UsageError("Name builds, or give both --commits and --build, but not the two ways.")
+        raise UsageError("Either list the builds, or give both --commits and --build.")
     planned = read_plan(spec, overrides, tags, None, cases)
     if planned.spec.measure.max_rounds < 2:
         raise UsageError("A verdict takes two rounds or more. Raise `measure.max_rounds`.")
@@ -78,7 +79,6 @@ def bisect(
     from orchestrator.bisection.measuring import Measurer
     from orchestrator.bisection.paired import PairedRuns
     from orchestrator.bisection.search import Search
-    from orchestrator.cluster.address import choose_cluster
     from orchestrator.store.runs import Store
 
     console = make_console(stderr=as_json)
@@ -110,7 +110,8 @@ def bisect(
         lambda place, why: console.print(plain(f"Skipping {builds.names[place]}: {why}", "yellow")),
     )
 
-    say(f"Running on {choose_cluster(address).description}")
+    runs.store.storage.require_writable()  # before any build, which may take hours
+    say(f"Running on {_describe(address)}")
     print_warnings(planned)
     say(f"Searching {len(builds.names):,} builds, in runs with the label bisect={label}")
     finding = _run(search, builds)
@@ -121,6 +122,13 @@ def bisect(
         print_json_lines([wording.finding_json(finding, search, builds)])
     if search.broken or any(step.comparison.has_failure for step in measurer.steps):
         raise typer.Exit(ExitCode.CASE_FAILED)
+
+
+def _describe(address: str | None) -> str:
+    from orchestrator.cluster.address import choose_cluster, jobs_address
+
+    jobs = jobs_address(address, required=False)
+    return f"the Ray cluster at {jobs}, as jobs" if jobs else choose_cluster(address).description
 
 
 def _warnings_once(console: Console) -> Callable[[str], None]:
@@ -151,8 +159,6 @@ def _run(search: "Search", builds: "Builds") -> "Finding":
 def _conclude(
     console: Console, finding: "Finding", search: "Search", builds: "Builds", store: str
 ) -> None:
-    from dataclasses import replace
-
     from orchestrator.bisection import wording
 
     last = finding.last
