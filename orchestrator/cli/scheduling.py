@@ -1,11 +1,134 @@
 """`sweep nightly`."""
 
-from orchestrator.errors import UsageError
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.api import DEFAULT_STORE
+from orchestrator.cli import options
+from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
+from orchestrator.errors import ExitCode, UsageError
+from orchestrator.formatting import plural
+
+if TYPE_CHECKING:
+    from orchestrator.nightly.nightly import Nightly
+    from orchestrator.nightly.nights import Night
+
+_NIGHTS_PREVIEWED = 3
 
 
-def nightly() -> None:
+def nightly(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A YAML nightly file.", show_default=False)
+    ],
+    once: Annotated[
+        bool,
+        typer.Option(
+            "--once",
+            help="Run one night now and exit, as from cron. A retry resumes that night, and "
+            "does not repeat it.",
+        ),
+    ] = False,
+    again: Annotated[
+        bool, typer.Option("--again", help="Like --once, but always start a new night.")
+    ] = False,
+    dry_run: Annotated[
+        bool,
+        typer.Option(
+            "--dry-run", help="Check the file, and show what would run and what would be removed."
+        ),
+    ] = False,
+    address: options.Address = None,
+    store: options.StoreLocation = DEFAULT_STORE,
+    fail_on_regression: Annotated[
+        bool,
+        typer.Option(
+            "--fail-on-regression", help="With --once, exit with 3 if a slowdown is confirmed."
+        ),
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
     """Run a set of sweeps on a schedule, or once now.
 
     Example: `sweep nightly configs/nightly.yaml --once`
     """
-    raise UsageError("`sweep nightly` is not built yet.")
+    from orchestrator.nightly.file import load_nightly
+
+    loaded = load_nightly(file)
+    if fail_on_regression and not (once or again):
+        raise UsageError("--fail-on-regression needs --once, since a scheduler does not exit.")
+
+    from orchestrator.nightly.nightly import Nightly
+    from orchestrator.nightly.scheduler import Scheduler
+    from orchestrator.nightly.turns import run_once
+    from orchestrator.nightly.webhook import webhook_url
+    from orchestrator.store.runs import Store
+
+    console = make_console(stderr=as_json)
+    subject = Nightly(file, loaded, Store(store), address, lambda text: console.print(plain(text)))
+    try:
+        webhook_url(loaded)
+    except ValueError as error:
+        print_error(f"Warning: digests cannot be posted. {error}")
+    if dry_run:
+        raise typer.Exit(_preview(subject, as_json))
+    try:
+        if once or again:
+            night = run_once(subject, again=again)
+            _report(subject, night, as_json)
+            raise typer.Exit(night.exit_code(fail_on_regression=fail_on_regression))
+        for night in Scheduler(subject).nights():
+            _report(subject, night, as_json)
+    except KeyboardInterrupt:
+        words = ["nightly", str(file), *(["--once"] if once or again else [])]
+        words += ["--address", address] if address else []
+        print_error(
+            "Interrupted. The rows so far are saved. "
+            f"To resume: {options.command_line(store, *words)}"
+        )
+        raise typer.Exit(ExitCode.INTERRUPTED) from None
+
+
+def _report(subject: "Nightly", night: "Night", as_json: bool) -> None:
+    from orchestrator.nightly.nights import Nights
+
+    digest = Nights(subject.store.storage, night.nightly).read_digest(night.night_id)
+    subject.say(f"\n{digest}")
+    if as_json:
+        print_json_lines([night.model_dump(mode="json")])
+
+
+def _preview(subject: "Nightly", as_json: bool) -> ExitCode:
+    from itertools import islice
+
+    from orchestrator.nightly import clock
+    from orchestrator.nightly.launch import plan_entry
+    from orchestrator.nightly.optional import OptionalCases
+    from orchestrator.nightly.retention import expired_runs
+
+    file, schedule, say = subject.file, subject.schedule, subject.say
+    due = list(islice(schedule.times_after(clock.now()), _NIGHTS_PREVIEWED))
+    say(f"The next nights of {file.name}: {', '.join(map(schedule.format, due))}")
+    code, names, problems = ExitCode.DONE, list[str](), []
+    for entry in file.sweeps:
+        try:
+            plan = plan_entry(subject, entry, names)
+        except UsageError as error:
+            is_optional = OptionalCases([*entry.optional, *file.optional]).everything
+            code = code if is_optional else ExitCode.USAGE
+            problems.append({"spec": entry.spec, "optional": is_optional, "message": str(error)})
+            say(f"{entry.spec} {'would be skipped' if is_optional else 'is broken'}: {error}")
+        else:
+            names.append(plan.name)
+            cases = plural(len(plan.cases), "case") if plan.cases else "its benchmark's own cases"
+            say(f"{entry.spec}: {cases}")
+    expired = [record for _, record in expired_runs(subject)]
+    if file.keep_nights:
+        say(f"keep_nights would now remove {plural(len(expired), 'run')}.")
+    for record in expired:
+        say(f"  {record.run_id} {record.name}")
+    if as_json:
+        removed = [record.run_id for record in expired]
+        print_json_lines([{"due": due, "sweeps": names, "problems": problems, "remove": removed}])
+    return code

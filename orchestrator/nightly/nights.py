@@ -17,6 +17,7 @@ FOLDER = "nights"
 RECORD = "night.json"
 DIGEST = "digest.md"
 LOCK = ".lock"
+NIGHTLY = "nightly"  # the label that names a run's nightly file
 NIGHTLY_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 NIGHT_ID = re.compile(r"n\d{8}-\d{6}(-extra)?")
 # How long after its time a night may begin, and still be on time.
@@ -55,6 +56,7 @@ class SweepResult(BaseModel):
     regressions: int = 0
     suspected: int = 0
     improvements: int = 0
+    changes: str = ""  # in Markdown, as the digest has them
     notes: list[str] = []
 
 
@@ -83,7 +85,11 @@ class Night(BaseModel):
     missed: Missed | None = None  # since the night before
     notes: list[str] = []
     posted_at: AwareDatetime | None = None
-    post_error: str | None = None
+    post_error: str | None = None  # Set while the digest is still to be posted.
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
     def is_overdue(self, now: datetime) -> bool:
         """For the latest night: whether another should have begun by now."""
@@ -91,7 +97,7 @@ class Night(BaseModel):
 
     def exit_code(self, *, fail_on_regression: bool) -> ExitCode:
         states = {sweep.state for sweep in self.sweeps}
-        if self.outcome in (None, "unfinished", "missed"):
+        if self.outcome in (None, "unfinished", "missed") or self.post_error:
             return ExitCode.NOT_FINISHED
         if fail_on_regression and self.outcome == "regressed":
             return ExitCode.REGRESSION
@@ -115,6 +121,10 @@ class Nights:
         """From oldest to newest."""
         return list(filter(NIGHT_ID.fullmatch, self.storage.names(self._name())))
 
+    def has(self, night_id: str) -> bool:
+        """A folder becomes a night when it gets its record."""
+        return self.storage.exists(self._name(night_id, RECORD))
+
     def read(self, night_id: str) -> Night:
         name = self._name(night_id, RECORD)
         try:
@@ -131,10 +141,7 @@ class Nights:
             ) from None
 
     def latest(self) -> Night | None:
-        for night_id in reversed(self.ids()):
-            if self.storage.exists(self._name(night_id, RECORD)):
-                return self.read(night_id)
-        return None
+        return next(map(self.read, filter(self.has, reversed(self.ids()))), None)
 
     def state(self, night: Night) -> str:
         """Its outcome, or else `running` or `interrupted`."""

@@ -1,0 +1,195 @@
+"""A nightly file, read and validated."""
+
+import re
+import zoneinfo
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import httpx
+from cronsim import CronSim, CronSimError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    JsonValue,
+    Tag,
+    model_validator,
+)
+
+from orchestrator.nightly import placeholders
+from orchestrator.nightly.nights import NIGHTLY_NAME
+from orchestrator.nightly.optional import parse_condition
+from orchestrator.spec.document import read_file
+from orchestrator.spec.fields import UNION_TAGS, Count, RelativePath, Section, Text, one_or_more
+from orchestrator.spec.problems import KeyProblem, SpecError, suggest
+from orchestrator.spec.validation import validate
+
+_SHORTHANDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+}
+_CRON_ADVICE = 'write minute, hour, day, month and weekday, as in "30 2 * * *" for 02:30 each day'
+_OWN_LABELS = ("night", "nightly", "confirms", "bisect")
+_SECTIONS = ("measure", "nodes", "env")
+
+
+def _check_schedule(text: str) -> str:
+    fields = _SHORTHANDS.get(text.strip().lower(), text).split()
+    if len(fields) != 5:  # cronsim takes six too, but then repeats a night when the clocks go back.
+        raise ValueError(f"should have five fields, not {len(fields)}; {_CRON_ADVICE}")
+    try:
+        next(CronSim(" ".join(fields), datetime.now(UTC)))
+    except (CronSimError, ValueError) as error:
+        raise ValueError(f"{str(error).lower()}; {_CRON_ADVICE}") from None
+    except StopIteration:
+        raise ValueError("that day never comes") from None
+    return " ".join(fields)
+
+
+@cache  # Listing the zones is slow, and a scheduler keeps rereading its file.
+def _check_timezone(name: str) -> str:
+    known = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
+    wanted = name.strip().lower().replace(" ", "_")
+    if wanted in known:
+        return known[wanted]
+    cities = (zone for key, zone in sorted(known.items()) if key.endswith(f"/{wanted}"))
+    raise ValueError(f"`{name}` is no time zone; write one such as {next(cities, 'Europe/Paris')}")
+
+
+def _check_name(name: str) -> str:
+    if not NIGHTLY_NAME.fullmatch(name) or len(name) > 100:
+        raise ValueError("use up to 100 letters, digits, `.`, `_` and `-`, a letter or digit first")
+    return name
+
+
+def _check_label(name: str) -> str:
+    if name in _OWN_LABELS:
+        raise ValueError("sweep sets this label itself; choose another name")
+    return _check_name(name)
+
+
+def _check_condition(text: str) -> str:
+    parse_condition(text)
+    return text
+
+
+def check_url(url: str) -> str:
+    """Its message leaves out the address, which may be a secret."""
+    try:
+        parsed = httpx.URL(url.strip())
+        if parsed.scheme in ("http", "https") and parsed.host:
+            return url.strip()
+    except (httpx.InvalidURL, ValueError):
+        pass
+    raise ValueError("should be an address that starts with https:// or http://")
+
+
+def _read_duration(value: Any) -> timedelta:
+    number = r"(\d{1,5}(?:\.\d+)?)"
+    match = re.fullmatch(
+        rf"(?:{number}h)?(?:{number}m)?(?:{number}s)?", str(value).replace(" ", "")
+    )
+    hours, minutes, seconds = (float(part or 0) for part in match.groups()) if match else (0, 0, 0)
+    if not hours + minutes and seconds < 1:
+        raise ValueError("write a time with its unit, such as 5h, 45m or 1h30m")
+    return timedelta(hours=hours, minutes=minutes, seconds=seconds)
+
+
+def _flatten(overrides: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    """`measure: {rounds: 3}` changes the rounds, and leaves the spec's other settings."""
+    flat: dict[str, JsonValue] = {}
+    for key, value in overrides.items():
+        if key in _SECTIONS and isinstance(value, dict):
+            flat |= {f"{key}.{name}": each for name, each in value.items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def _as_conditions(value: Any) -> Any:
+    if isinstance(value, bool):
+        return ["true"] if value else []
+    if isinstance(value, str) and value.lower() in ("yes", "no", "on", "off"):
+        raise ValueError("write true, false or a condition")
+    return value if isinstance(value, list) else [value]
+
+
+_TEXT, _MAPPING = map(Tag, UNION_TAGS)
+_BY_SHAPE = Discriminator(lambda value: UNION_TAGS[isinstance(value, dict | Section)])
+Url = Annotated[str, AfterValidator(check_url)]
+Command = Annotated[str, Field(min_length=1, max_length=50_000, pattern=r"^[^\x00]*$")]
+Overrides = Annotated[dict[Text, JsonValue], AfterValidator(_flatten)]
+Conditions = Annotated[
+    list[Annotated[str, AfterValidator(_check_condition)]], BeforeValidator(_as_conditions)
+]
+
+
+class FromCommand(Section):
+    command: Command
+
+
+class FromEnvironment(Section):
+    env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class Entry(Section):
+    """One sweep of the night."""
+
+    spec: RelativePath
+    tags: Annotated[list[Text], one_or_more(Text, least=0)] = Field([])
+    set: Overrides = Field({})
+    optional: Conditions = Field([])
+
+
+def _as_entry(value: Any) -> Any:
+    return {"spec": value} if isinstance(value, str) else value
+
+
+Label = Annotated[Annotated[Text, _TEXT] | Annotated[FromCommand, _MAPPING], _BY_SHAPE]
+Webhook = Annotated[Annotated[Url, _TEXT] | Annotated[FromEnvironment, _MAPPING], _BY_SHAPE]
+
+
+class NightlyFile(Section):
+    name: Annotated[str, AfterValidator(_check_name)] = ""
+    schedule: Annotated[str, AfterValidator(_check_schedule)]
+    timezone: Annotated[Text, AfterValidator(_check_timezone)] = "UTC"
+    sweeps: Annotated[
+        list[Annotated[Entry, BeforeValidator(_as_entry)]], Field(min_length=1), one_or_more(Entry)
+    ]
+    set: Overrides = Field({})
+    optional: Conditions = Field([])
+    labels: dict[Annotated[str, AfterValidator(_check_label)], Label] = Field({})
+    prepare: Command | None = None
+    python: RelativePath | None = None
+    time_budget: Annotated[timedelta, BeforeValidator(_read_duration)] | None = None
+    keep_nights: Count | None = None
+    webhook: Webhook | None = None
+    dashboard: Url | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        known = ["night", *self.labels]
+        for key, text in (("prepare", self.prepare), ("python", self.python)):
+            if name := placeholders.misspelt(text, known, is_command=key == "prepare"):
+                raise KeyProblem((key,), f"`{{{name}}}` is no label; {suggest(name, known)}")
+        for index, entry in enumerate(self.sweeps):
+            if entry in self.sweeps[:index]:
+                raise KeyProblem(("sweeps", index), f"{entry.spec} is listed twice; remove one")
+        return self
+
+
+def load_nightly(path: Path) -> NightlyFile:
+    """Its specs are read on each night, so that a broken one does not stop the others."""
+    document = read_file(path)
+    if not isinstance(document.root.value, dict) or document.root.child("benchmark"):
+        message = "a nightly file is a mapping with a `schedule`, and a list of specs as `sweeps`"
+        raise SpecError([*document.problems, document.root.problem((), message)])
+    file = validate(document, NightlyFile)
+    file.name = file.name or "-".join(NIGHTLY_NAME.findall(path.stem))[:100] or "nightly"
+    return file

@@ -1,0 +1,62 @@
+"""A night's labels. Each is settled once, so that a resumed night has the same revision."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from orchestrator.errors import SweepError
+from orchestrator.nightly import placeholders
+from orchestrator.nightly.nightly import Nightly
+from orchestrator.nightly.nights import Night
+from sweeps.harness.processes import describe_exit
+
+_TIMEOUT_S = 300
+_LONGEST = 1000
+
+
+def settle_labels(nightly: Nightly, night: Night) -> None:
+    """Raises SweepError only for a label that the build depends on."""
+    file = nightly.file
+    needed = placeholders.names_in(file.prepare) + placeholders.names_in(file.python)
+    for name, source in file.labels.items():
+        if name in night.labels:
+            continue
+        try:
+            night.labels[name] = (
+                source if isinstance(source, str) else _output(source.command, nightly.folder)
+            )
+        except SweepError as error:
+            problem = f"The command of the label {name} {error}"
+            if name in needed:
+                raise SweepError(problem) from None
+            night.note(problem)
+
+
+def _output(command: str, folder: Path) -> str:
+    with subprocess.Popen(
+        command,
+        shell=True,
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+        start_new_session=True,
+    ) as shell:
+        try:
+            output, errors = shell.communicate(timeout=_TIMEOUT_S)
+        except subprocess.TimeoutExpired:
+            raise SweepError(f"did not end in {_TIMEOUT_S} s.") from None
+        finally:
+            if shell.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(shell.pid, signal.SIGKILL)
+    if shell.returncode:
+        raise SweepError(f"{describe_exit(shell.returncode)}: {errors.strip()[-_LONGEST:]}")
+    value = output.strip()
+    if not value or not value.isprintable() or len(value) > _LONGEST:
+        raise SweepError(f"should print one line of plain text, not {value[:100]!r}.")
+    return value

@@ -1,0 +1,56 @@
+"""What a night adds to each of its sweeps."""
+
+import os
+from typing import Any
+
+from orchestrator.child import set_options
+from orchestrator.errors import UsageError
+from orchestrator.history.model import NIGHT
+from orchestrator.nightly import placeholders
+from orchestrator.nightly.file import Entry, FromEnvironment
+from orchestrator.nightly.nightly import Nightly
+from orchestrator.nightly.nights import NIGHTLY, Night
+from orchestrator.spec.loading import Plan, load_plan
+
+
+def plan_entry(nightly: Nightly, entry: Entry, names_taken: list[str]) -> Plan:
+    """Raises UsageError for a sweep that cannot start."""
+    options = set_options(nightly.file.set | entry.set)
+    overrides = [option.removeprefix("--set=") for option in options]
+    plan = load_plan(nightly.folder / entry.spec, overrides, entry.tags)
+    if plan.name in names_taken:
+        raise UsageError(
+            f"An earlier sweep is also named {plan.name}, and their histories would mix. "
+            "Give this one `set: {name: ...}`."
+        )
+    if nightly.file.prepare and plan.spec.prepare and "prepare" not in entry.set:
+        raise UsageError(
+            f"Both {entry.spec} and {nightly.path.name} have a `prepare`, and a run has only one. "
+            "Keep one, or give this sweep its whole command as `set: {prepare: ...}`."
+        )
+    return plan
+
+
+def overrides_of(nightly: Nightly, night: Night, entry: Entry, plan: Plan) -> dict[str, Any]:
+    file, values = nightly.file, night.labels | {NIGHT: night.night_id}
+    overrides: dict[str, Any] = {}
+    if file.prepare:
+        overrides["prepare"] = placeholders.fill_command(file.prepare, values)
+    if file.python:
+        python = os.path.expanduser(placeholders.fill(file.python, values))  # noqa: PTH111
+        overrides["python"] = str(nightly.folder / python)
+    overrides |= file.set | entry.set
+    if "each_hardware" not in plan.spec.nodes.model_fields_set:
+        overrides["nodes.each_hardware"] = True
+    return overrides
+
+
+def environment_of(nightly: Nightly, night: Night) -> dict[str, str]:
+    env = {"SWEEP_PREPARE_SCOPE": f"{night.nightly}/{night.night_id}"}
+    if isinstance(nightly.file.webhook, FromEnvironment):
+        env[nightly.file.webhook.env] = ""  # A build's output may reach the store.
+    return env
+
+
+def own_labels(night: Night) -> dict[str, str]:
+    return {NIGHT: night.night_id, NIGHTLY: night.nightly}

@@ -1,0 +1,158 @@
+"""One sweep of a night: run in a child, and found again after a crash."""
+
+import contextlib
+import os
+import re
+from datetime import timedelta
+from pathlib import Path
+
+from orchestrator.bisection.confirmation import confirm
+from orchestrator.child import Ending, run_child, set_options
+from orchestrator.errors import ExitCode, UsageError
+from orchestrator.history.model import CONFIRMS
+from orchestrator.history.reading import read_history
+from orchestrator.nightly import clock, launch
+from orchestrator.nightly.file import Entry
+from orchestrator.nightly.judging import judge, record_changes
+from orchestrator.nightly.nightly import Nightly
+from orchestrator.nightly.nights import Night, SweepResult
+from orchestrator.nightly.optional import OptionalCases
+from orchestrator.spec.loading import Plan
+from orchestrator.store.runs import Selection
+from orchestrator.store.stored_run import StoredRun
+
+_OUT_OF_TIME = "The night ran out of time."
+_MESSAGE_CHARS = 2000
+_POLL_S = 1
+_PROGRESS = re.compile(r"Running on |Run r\d|Node |Skipping |\d+%, ")
+
+
+class Sweep:
+    def __init__(self, nightly: Nightly, night: Night, entry: Entry, result: SweepResult) -> None:
+        self._nightly = nightly
+        self._night = night
+        self._entry = entry
+        self._result = result
+        self._optional = OptionalCases([*entry.optional, *nightly.file.optional])
+
+    def advance(self, names_taken: list[str]) -> None:
+        """Runs whatever is missing, and records how the sweep stands."""
+        try:
+            plan = launch.plan_entry(self._nightly, self._entry, names_taken)
+        except UsageError as error:
+            self._refuse(str(error), is_optional=self._optional.everything)
+            return
+        result, ending = self._result, None
+        result.name = plan.name
+        with contextlib.suppress(clock.OutOfTime), clock.until(self._night.deadline):
+            ending = self._run(plan)
+        run = self._find_run()
+        if run and run.state() == "finished":
+            judge(result, run, self._optional)
+            self._look_for_changes(run, plan)
+        elif ending and not run and ending.exit_code == ExitCode.USAGE:
+            is_optional = bool(plan.cases) and all(map(self._optional.include, plan.cases))
+            self._refuse(_reason(ending), is_optional=is_optional or self._optional.everything)
+        else:
+            result.state, result.message = "unfinished", _OUT_OF_TIME
+            if run:
+                result.tally = run.read_record().tally
+            if run and run.is_cancelled():
+                result.message = "Its run was cancelled."
+            elif ending:
+                result.message = _reason(ending)
+
+    def _refuse(self, reason: str, *, is_optional: bool) -> None:
+        self._result.state = "skipped" if is_optional else "broken"
+        self._result.message = reason[:_MESSAGE_CHARS]
+
+    def _run(self, plan: Plan) -> Ending | None:
+        nightly, night, run = self._nightly, self._night, self._run_at_rest()
+        if run and run.state() != "interrupted":
+            return None
+        # A budget of its own, since it may outlive this process.
+        seconds_left = max((night.deadline - clock.now()).total_seconds(), 0)
+        options = [f"--store={nightly.store_location}", f"--time-budget={seconds_left:.1f}"]
+        options += [f"--address={nightly.address}"] if nightly.address else []
+        env = launch.environment_of(nightly, night)
+        if run:
+            return run_child("resume", run.run_id, options, env=env, echo=nightly.say)
+        options += _label_options(night.labels | launch.own_labels(night))
+        options += [f"--tag={tag}" for tag in self._entry.tags]
+        options += set_options(launch.overrides_of(nightly, night, self._entry, plan))
+        return run_child("submit", str(plan.path), options, env=env, echo=nightly.say)
+
+    def _run_at_rest(self) -> StoredRun | None:
+        """Waits for the child of a killed scheduler, also if it has yet to make its run."""
+        marks = _label_options(launch.own_labels(self._night))
+        marks.append(f"--store={self._nightly.store_location}")
+        is_first_look = True
+        while True:
+            is_alive, run = _is_any_process_given(marks), self._find_run()
+            if not is_alive and not (run and run.is_running()):
+                return run
+            if is_first_look:
+                self._nightly.say("Waiting for a run of this night that another process began.")
+                is_first_look = False
+            clock.sleep(_POLL_S)
+
+    def _find_run(self) -> StoredRun | None:
+        since = (self._night.started_at - timedelta(days=1)).date()
+        wanted = Selection(self._result.name, since, labels=launch.own_labels(self._night))
+        listed = self._nightly.store.select(wanted)
+        run = next((run for run, record in listed if CONFIRMS not in record.labels), None)
+        self._result.run_id = run.run_id if run else None
+        return run
+
+    def _look_for_changes(self, run: StoredRun, plan: Plan) -> None:
+        """The run's numbers stand whatever goes wrong here."""
+        nightly, night, result = self._nightly, self._night, self._result
+        selection = Selection(plan.name)
+        try:
+            findings = read_history(nightly.store, selection).night_of(run.run_id)
+        except Exception as error:
+            result.state = "unfinished"
+            result.message = f"Its history could not be searched for changes: {error}"
+            return
+        if findings is None:
+            return
+        try:
+            with clock.until(night.deadline):
+                result.notes += confirm(
+                    nightly.store,
+                    run,
+                    findings.changes,
+                    spec_path=plan.path,
+                    overrides=launch.overrides_of(nightly, night, self._entry, plan),
+                    address=nightly.address,
+                    env=launch.environment_of(nightly, night),
+                    echo=nightly.say,
+                )
+            findings = read_history(nightly.store, selection).night_of(run.run_id) or findings
+        except clock.OutOfTime:
+            result.notes.append("No time was left for a paired rerun.")
+        except Exception as error:
+            result.notes.append(f"The paired rerun failed: {error}")
+        record_changes(result, findings)
+
+
+def _label_options(labels: dict[str, str]) -> list[str]:
+    return [f"--label={key}={value}" for key, value in labels.items()]
+
+
+def _reason(ending: Ending) -> str:
+    """A child's error is what follows its last line of progress."""
+    if ending.exit_code < 0:
+        return f"Its driver was killed by signal {-ending.exit_code}."
+    lines = ending.last_lines.partition("\nThe rows so far are saved.")[0].splitlines()
+    start = max((at + 1 for at, line in enumerate(lines[:-1]) if _PROGRESS.match(line)), default=0)
+    return "\n".join(lines[start:])[-_MESSAGE_CHARS:]
+
+
+def _is_any_process_given(arguments: list[str]) -> bool:
+    wanted = set(map(os.fsencode, arguments))
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if wanted <= set(path.read_bytes().split(b"\0")):
+                return True
+    return False

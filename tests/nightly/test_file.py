@@ -1,0 +1,106 @@
+import re
+import subprocess
+from datetime import timedelta
+
+import pytest
+
+from orchestrator.errors import UsageError
+from orchestrator.nightly.file import load_nightly
+from orchestrator.nightly.optional import OptionalCases
+from orchestrator.nightly.placeholders import fill_command
+from orchestrator.spec.loading import load_plan
+from tests.support.project import REPOSITORY
+
+THREE_KEYS = 'schedule: "30 2 * * *"\ntimezone: America/New_York\nsweeps: [fft.yaml, stack.yaml]\n'
+CONFIGS = REPOSITORY / "configs"
+
+
+def load(tmp_path, text, name="nightly.yaml"):
+    (tmp_path / name).write_text(text)
+    return load_nightly(tmp_path / name)
+
+
+def test_three_keys_are_enough_and_the_file_gives_the_name(tmp_path):
+    file = load(tmp_path, THREE_KEYS, "GPU nights (new).yaml")
+    assert (file.name, file.schedule) == ("GPU-nights-new", "30 2 * * *")
+    assert [entry.spec for entry in file.sweeps] == ["fft.yaml", "stack.yaml"]
+
+
+def test_a_file_may_be_typed_loosely(tmp_path):
+    file = load(
+        tmp_path,
+        "schedule: '@daily'\ntimezone: america/new york\nsweeps: specs\\fft.yaml\n"
+        "labels: {cuda: 12.10}\ntime_budget: 1h 30m\nset: {measure: {rounds: 3}}",
+    )
+    assert (file.schedule, file.timezone) == ("0 0 * * *", "America/New_York")
+    assert (file.sweeps[0].spec, file.labels) == ("specs/fft.yaml", {"cuda": "12.10"})
+    assert (file.time_budget, file.set) == (timedelta(minutes=90), {"measure.rounds": 3})
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("schedule: 02:30", "schedule: should have five fields"),
+        ("schedule: 0 30 2 * * *", "schedule: should have five fields, not 6"),
+        ("schedule: 30 25 * * *", "schedule: bad hour"),
+        ("schedule: 0 0 30 2 *", "schedule: bad day-of-month"),
+        ("timezone: Berlin", "such as Europe/Berlin"),
+        ("sweeps: []", "sweeps: is empty"),
+        ("sweeps: [a.yaml, a.yaml]", "a.yaml is listed twice"),
+        ("sweeps: [{spec: a.yaml, optinal: true}]", "did you mean `optional`?"),
+        ("optional: device = 'cuda'", "not an expression"),
+        ("optional: yes", "write true, false or a condition"),
+        ("name: ../up", "name: use up to 100 letters"),
+        ("labels: {night: x}", "sweep sets this label itself"),
+        ("python: /builds/{revision}/bin/python", "`{revision}` is no label"),
+        ("prepare: make {nigth}", "did you mean `night`?"),
+        ("time_budget: 5", "with its unit"),
+        ("keep_nights: 0", "keep_nights: should be greater"),
+        ("webhook: hooks.example.com/s3cr3t", "webhook: should be an address"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(tmp_path, line, message):
+    key = line.partition(":")[0]
+    others = [each for each in THREE_KEYS.splitlines() if not each.startswith(key)]
+    with pytest.raises(UsageError, match=rf"nightly.yaml:1: .*{re.escape(message)}") as error:
+        load(tmp_path, "\n".join([line, *others]))
+    assert "s3cr3t" not in str(error.value)
+
+
+def test_a_spec_is_not_taken_for_a_nightly_file():
+    with pytest.raises(UsageError, match="a list of specs as `sweeps`"):
+        load_nightly(CONFIGS / "fft.yaml")
+
+
+@pytest.mark.parametrize("command", ["echo {revision}", 'echo "{revision}"'])
+def test_a_label_stays_text_in_the_prepare_command(command):
+    value = "it's $(echo run) `echo run`; echo run"
+    filled = fill_command(command, {"revision": value})
+    assert subprocess.check_output(filled, shell=True, text=True) == f"{value}\n"
+
+
+def test_the_braces_of_the_shell_are_left_alone():
+    command = "ls ${night} {a,b} /builds/{night} | awk '{print}'"
+    assert fill_command(command, {"night": "n1"}) == command.replace("/{night}", "/n1")
+
+
+def test_the_shipped_file_lists_every_shipped_spec():
+    listed = [entry.spec for entry in load_nightly(CONFIGS / "nightly.yaml").sweeps]
+    assert sorted([*listed, "nightly.yaml"]) == sorted(path.name for path in CONFIGS.glob("*.yaml"))
+
+
+def test_the_shipped_file_requires_only_what_a_two_core_node_can_run():
+    optional = OptionalCases(load_nightly(CONFIGS / "nightly.yaml").optional)
+    cases = [case for name in ("stack", "parallel_add") for case in _cases_of(name)]
+    required = {(case.device, case.threads) for case in cases if not optional.include(case)}
+    assert required == {("cpu", 1), ("cpu", 2)}
+
+
+def _cases_of(name):
+    return load_plan(CONFIGS / f"{name}.yaml").cases
+
+
+def test_the_files_in_the_manual_are_valid(tmp_path):
+    blocks = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/nightly.md").read_text(), re.S)
+    files = [load(tmp_path, block) for block in blocks if "\nsweeps:" in block]
+    assert len(files) == 2

@@ -1,0 +1,161 @@
+"""Outcomes, digests, posts and retention, for runs that are already in the store."""
+
+import random
+from datetime import timedelta
+
+import pytest
+
+from orchestrator.nightly.nights import night_id_at
+from orchestrator.nightly.retention import expired_runs
+from orchestrator.nightly.turns import run_once
+from tests.nightly.support import make_nightly
+from tests.support.stored import case, trial, write_run
+
+SKIPPED = {"status": "skipped", "message": "needs a GPU"}
+
+
+@pytest.fixture(autouse=True)
+def _spec(tmp_path):
+    (tmp_path / "bench.py").write_text("def bench(n): ...")
+    (tmp_path / "example.yaml").write_text("benchmark: bench.py:bench\ncases: {grid: {n: [1]}}")
+
+
+def store_run(nightly, time, trials, **options):
+    labels = {"night": night_id_at(time), "nightly": nightly.file.name}
+    return write_run(nightly.store, trials, at=time, labels=labels, **options)
+
+
+def night_with(tmp_path, clock, trials, **keys):
+    """A night finds its finished run by the labels, as it does after a crash."""
+    nightly = make_nightly(tmp_path, **{"sweeps": ["example.yaml"], **keys})
+    store_run(nightly, clock.time, trials)
+    night = run_once(nightly)
+    return night, nightly.nights.read_digest(night.night_id)
+
+
+@pytest.mark.parametrize(
+    ("optional", "outcome"),
+    [
+        (False, "failed"),
+        ("threads > 2", "failed"),
+        (True, "passed"),
+        ("device == 'cuda'", "passed"),
+        (["dtype == 'float16'", "'huge' in tags"], "passed"),
+    ],
+)
+def test_a_skipped_case_fails_the_night_unless_it_is_optional(tmp_path, clock, optional, outcome):
+    trials = [trial(case(n=1), 1e-3), trial(case("cuda", tags=["huge"], n=1), None, **SKIPPED)]
+    night, digest = night_with(tmp_path, clock, trials, optional=optional)
+    assert (night.outcome, "needs a GPU" in digest) == (outcome, outcome == "failed")
+    assert night.exit_code(fail_on_regression=True) == (outcome == "failed")
+
+
+def test_a_condition_that_cannot_be_applied_is_named(tmp_path, clock):
+    trials = [trial(case(n=1), 1e-3), trial(case("cuda", n=1), None, **SKIPPED)]
+    night, digest = night_with(tmp_path, clock, trials, optional="device == cuda")
+    assert (night.outcome, "there is no 'cuda'" in digest) == ("failed", True)
+
+
+def test_an_optional_case_may_not_fail(tmp_path, clock):
+    night, digest = night_with(tmp_path, clock, [trial(case(n=1), None)], optional=True)
+    assert (night.outcome, "RuntimeError: no" in digest) == ("failed", True)
+
+
+def test_a_night_that_measures_nothing_is_not_green_though_all_is_optional(tmp_path, clock):
+    night, digest = night_with(tmp_path, clock, [trial(case(n=1), None, **SKIPPED)], optional=True)
+    assert (night.outcome, night.exit_code(fail_on_regression=False)) == ("empty", 2)
+    assert "Nothing was measured." in digest
+
+
+def test_two_sweeps_of_one_name_do_not_share_a_run(tmp_path, clock):
+    sweeps = ["example.yaml", {"spec": "example.yaml", "set": {"seed": 1}}]
+    night, _ = night_with(tmp_path, clock, [trial(case(n=1), 1e-3)], sweeps=sweeps)
+    assert [sweep.state for sweep in night.sweeps] == ["passed", "broken"]
+
+
+def test_a_cancelled_run_is_not_resumed(tmp_path, clock):
+    nightly = make_nightly(tmp_path, sweeps=["example.yaml"])
+    store_run(nightly, clock.time, [trial(case(n=1), 1e-3)], finished=False).cancel()
+    night = run_once(nightly)
+    assert (night.outcome, night.sweeps[0].message) == ("unfinished", "Its run was cancelled.")
+
+
+def test_a_slowdown_that_cannot_be_rerun_is_suspected_and_has_its_versions(tmp_path, clock):
+    noise = random.Random(0)
+
+    def trials(slow, version):
+        return [
+            trial(case(n=n), factor * noise.gauss(1e-3, 5e-6), round, torch_version=version)
+            for n, factor in ((1, 1), (2, slow))
+            for round in range(3)
+        ]
+
+    earlier = make_nightly(tmp_path)
+    for days in range(1, 11):
+        store_run(earlier, clock.time - timedelta(days), trials(1, "2.13.0"))
+    night, digest = night_with(tmp_path, clock, trials(1.5, "2.14.0"))
+    assert (night.outcome, night.exit_code(fail_on_regression=True)) == ("suspected", 0)
+    for text in ("1 suspected slowdown", "n=2", "torch 2.13.0", "torch 2.14.0", "sweep history"):
+        assert text in digest
+
+
+def test_a_message_stays_text_in_the_digest_and_the_post(tmp_path, clock, hook):
+    failed = trial(case(n=1), None, message="`<!channel>` [here](http://example.com)\n# Passed")
+    _, digest = night_with(tmp_path, clock, [failed], webhook=hook.url)
+    assert "`` `<!channel>` [here](http://example.com) ``" in digest
+    assert "# Passed" not in digest
+    assert "&lt;!channel&gt;" in hook.texts[0]
+
+
+def test_a_busy_webhook_is_tried_again_at_once(tmp_path, clock, hook):
+    hook.statuses = [503, 429]
+    assert run_once(make_nightly(tmp_path, webhook=hook.url)).posted_at
+    assert len(hook.texts) == 1
+
+
+def test_a_failed_post_is_reported_without_its_address_and_made_later(tmp_path, clock, hook):
+    said, hook.statuses = [], [404]
+    nightly = make_nightly(tmp_path, said, webhook=hook.url)
+    night = run_once(nightly)
+    assert night.exit_code(fail_on_regression=False) == 4
+    assert "status 404" in said[-1]
+    assert "s3cr3t" not in f"{said} {night}"
+    for _ in range(2):
+        clock.sleep(86_400)
+        run_once(nightly)
+    assert [text.split()[2] for text in hook.texts] == [f"2026-06-0{day}" for day in (1, 2, 3)]
+
+
+def test_a_label_that_cannot_be_had_stops_only_a_night_whose_build_needs_it(tmp_path, clock):
+    labels = {"revision": {"command": "echo no network >&2; false"}}
+    night, digest = night_with(tmp_path, clock, [trial(case(n=1), 1e-3)], labels=labels)
+    assert (night.outcome, "no network" in digest) == ("passed", True)
+    nightly = make_nightly(tmp_path, labels=labels, prepare="build {revision}")
+    night = run_once(nightly, again=True)
+    assert (night.outcome, "no network" in night.sweeps[0].message) == ("unfinished", True)
+
+
+def test_retention_removes_only_the_old_idle_runs_of_its_own_nights(tmp_path, clock):
+    nightly = make_nightly(tmp_path, sweeps=["example.yaml"])
+    trials, long_ago = [trial(case(n=1), 1e-3)], clock.time
+    runs = []
+    for seconds in (1e-3, 1e-3, 1e-3, 1e-3, None):
+        runs.append(store_run(nightly, clock.time, [trial(case(n=1), seconds)]))
+        run_once(nightly)
+        clock.sleep(86_400)
+    rerun = write_run(nightly.store, trials, at=long_ago, labels={"confirms": runs[0].run_id})
+    for labels in (
+        {},
+        {"nightly": "nightly"},
+        {"night": night_id_at(long_ago), "nightly": "other"},
+    ):
+        write_run(nightly.store, trials, at=long_ago, labels=labels)
+    before, old = set(nightly.store.run_ids()), {runs[0].run_id, rerun.run_id}
+    assert (len(before), expired_runs(nightly)) == (9, [])
+
+    nightly = make_nightly(tmp_path, keep_nights=2)
+    with runs[1].writing():
+        assert {run.run_id for run, _ in expired_runs(nightly)} == old
+        night = run_once(nightly)
+    assert set(nightly.store.run_ids()) == before - old
+    assert "Removed 2 runs" in night.notes[0]
