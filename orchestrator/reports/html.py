@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
@@ -16,49 +16,61 @@ from orchestrator.reports.wording import CaseLabels, Repro
 
 
 def render(comparison: Comparison, repro: Repro) -> str:
-    environment = Environment(
-        loader=PackageLoader("orchestrator.reports"),
+    template = make_environment("orchestrator.reports").get_template("comparison.html")
+    return template.render(
+        body_context(comparison, repro),
+        style=_asset("comparison.css"),
+        scripts=[Markup(get_plotlyjs()), _asset("charts.js"), _asset("cases.js")],
+    )
+
+
+def make_environment(*packages: str) -> Environment:
+    return Environment(
+        loader=ChoiceLoader([PackageLoader(package) for package in packages]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+
+
+def body_context(comparison: Comparison, repro: Repro) -> dict[str, Any]:
+    """What comparison_body.html needs."""
     labels = CaseLabels(comparison)
-    size_name, sizes = _size_axis([r.case for arm in comparison.arms for r in arm.results])
+    cases = [result.case for arm in comparison.arms for result in arm.results]
+    axes = size_axes(cases, "elements in the largest input")
+    size_name = next(iter(axes), None)
+    sizes = axes[size_name] if size_name else {}
     arms = [
         {"cases": [_case_data(result, labels, sizes, repro) for result in arm.results]}
         for arm in comparison.arms
     ]
-    return environment.get_template("comparison.html").render(
-        comparison=comparison,
-        wording=wording,
-        labels=labels,
-        repro=repro,
-        data={"margin": comparison.margin, "sizeName": size_name, "arms": arms},
-        style=_asset("comparison.css"),
-        scripts=[Markup(get_plotlyjs()), _asset("charts.js"), _asset("cases.js")],
-    )
+    return {
+        "comparison": comparison,
+        "wording": wording,
+        "labels": labels,
+        "repro": repro,
+        "data": {"margin": comparison.margin, "sizeName": size_name, "arms": arms},
+    }
 
 
 def _asset(name: str) -> Markup:
     return Markup((files("orchestrator.reports") / "templates" / name).read_text("utf-8"))
 
 
-def _size_axis(cases: Sequence[Case]) -> tuple[str | None, dict[str, float]]:
-    """The size of the inputs if it varies, else the positive param with the most values."""
-    axes: dict[str, dict[str, float]] = {}
+def size_axes(cases: Sequence[Case], size_name: str) -> dict[str, dict[str, float]]:
+    """What varies and is positive, by case id: the inputs' size, then params by their variety."""
+    params: dict[str, dict[str, float]] = {}
     for case in cases:
         for name, value in case.params.items():
             if type(value) in (int, float) and value > 0:
-                axes.setdefault(name, {})[case.case_id] = value
+                params.setdefault(name, {})[case.case_id] = value
     elements: dict[str, float] = {
         case.case_id: case.layout.size for case in cases if case.layout and case.layout.size
     }
-    if len(set(elements.values())) > 1:
-        return "elements in the largest input", elements
-    spreads = {name: len(set(values.values())) for name, values in axes.items()}
-    widest = max(spreads, key=spreads.__getitem__, default=None)
-    return (widest, axes[widest]) if widest and spreads[widest] > 1 else (None, {})
+    by_variety = sorted(params.items(), key=lambda axis: -len(set(axis[1].values())))
+    axes = [(size_name, elements), *by_variety]
+    return {name: values for name, values in axes if len(set(values.values())) > 1}
 
 
 def _case_data(

@@ -4,7 +4,7 @@ import hmac
 import ipaddress
 from urllib.parse import quote, urlencode, urlsplit
 
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import MutableHeaders, QueryParams
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -39,10 +39,16 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        answer = self._intercept(Request(scope)) if scope["type"] == "http" else None
+        answer = None
+        if scope["type"] == "http":
+            # No route sees the token, so no page can repeat it.
+            query = QueryParams(scope["query_string"])
+            rest = urlencode([pair for pair in query.multi_items() if pair[0] != "token"])
+            scope = {**scope, "query_string": rest.encode()}
+            answer = self._intercept(Request(scope), query.get("token", ""))
         await (answer or self._app)(scope, receive, send_with_headers)
 
-    def _intercept(self, request: Request) -> Response | None:
+    def _intercept(self, request: Request, token_in_query: str) -> Response | None:
         if self._token is None:
             # Another site could point its own name at 127.0.0.1, and read through a browser.
             if _is_loopback(request.headers.get("host", "")):
@@ -51,7 +57,7 @@ class Guard:
             return problem(request, 403, message)
         cookie = f"sweep-{(request.scope.get('server') or (None, 0))[1]}"
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        if _same(request.query_params.get("token", "").encode(), self._token):
+        if _same(token_in_query.strip().encode(), self._token):
             return self._remember(request, cookie) if is_page(request) else None
         if scheme.lower() == "bearer" and _same(bearer.strip().encode("latin-1"), self._token):
             return None
@@ -62,9 +68,7 @@ class Guard:
 
     def _remember(self, request: Request, cookie: str) -> Response:
         """Takes the token out of the address bar."""
-        query = urlencode(
-            [pair for pair in request.query_params.multi_items() if pair[0] != "token"]
-        )
+        query = request.scope["query_string"].decode()
         path = quote("/" + request.scope["path"].lstrip("/"))
         response = RedirectResponse(f"{path}?{query}" if query else path, 303)
         is_secure = request.scope["scheme"] == "https"

@@ -5,6 +5,7 @@ const THREAD_COLORS = ["#12876f", "#7a4fd1", "#d6409f", "#444c56", "#76a012", "#
 const CHARTED_OUTCOMES = ["same", "inconclusive", "faster", "slower"];
 const CROWDED = 1000;
 const THINNING_GRID = 100;
+const PLOT_CONFIG = { responsive: true, displaylogo: false, modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]] };
 
 // Plotly reads a subset of HTML in every string that it draws.
 function plain(text) {
@@ -15,10 +16,13 @@ function themeColor(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 }
 
+function wrapped(text) {
+  return (text.match(/.{1,60}(\s|$)|.{1,60}/g) ?? []).map(plain).join("<br>");
+}
+
 function hoverText(item) {
   const [ratio, interval, baseline, changed] = item.texts;
-  const label = item.label.match(/.{1,60}(\s|$)|.{1,60}/g).map(plain).join("<br>");
-  return `<b>${item.outcome} ${ratio}</b> (${interval})<br>${baseline} → ${changed}<br>${label}`;
+  return `<b>${item.outcome} ${ratio}</b> (${interval})<br>${baseline} → ${changed}<br>${wrapped(item.label)}`;
 }
 
 function logRange(values) {
@@ -136,12 +140,16 @@ function addFigure(container, caption, note, [traces, layout]) {
     font: { family: "system-ui, sans-serif", color: themeColor("muted") },
     legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", itemsizing: "constant" },
     modebar: { orientation: "v" }, hoverlabel: { align: "left" },
-  }, { responsive: true, displaylogo: false, modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]] });
+  }, PLOT_CONFIG);
+}
+
+function clearCharts(container) {
+  container.querySelectorAll(".plot").forEach((plot) => Plotly.purge(plot));
+  container.replaceChildren();
 }
 
 function drawCharts(container, report, arm, cases) {
-  container.querySelectorAll(".plot").forEach((plot) => Plotly.purge(plot));
-  container.replaceChildren();
+  clearCharts(container);
   const charted = cases.filter((item) => item.ratio !== null && sizeOf(report, item));
   const draws = [...new Set(charted.map((item) => item.hardware))].sort().flatMap((hardware) => {
     const group = charted.filter((item) => item.hardware === hardware);

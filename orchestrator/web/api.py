@@ -1,0 +1,89 @@
+"""/api/: what the pages show, as JSON."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+
+from orchestrator.web.cases import as_json, read_trials
+from orchestrator.web.context import SiteOf
+from orchestrator.web.nightlies import find_nightly, latest_nights, read_nights
+from orchestrator.web.queries import CasesQuery, CompareQuery, HistoryQuery, NightsQuery, RunsQuery
+
+Json = dict[str, Any]
+router = APIRouter(prefix="/api")
+
+
+@router.get("/runs")
+def runs(query: Annotated[RunsQuery, Query()], site: SiteOf) -> Json:
+    """`runs`, newest first, as `sweep runs --json` prints them; their `total`; and `warnings`."""
+    listing = site.catalogue.listing()
+    entries = listing.select(query.selection)
+    shown = site.catalogue.standings(entries[query.part])
+    return {
+        "total": len(entries),
+        "runs": [each.record.overview(each.state) for each in shown],
+        "warnings": listing.problems,
+    }
+
+
+@router.get("/runs/{run}")
+def run(run: str, site: SiteOf) -> Json:
+    """As `sweep status --json`. `run` is an id, a unique prefix or `latest`."""
+    standing = site.find(run)
+    return standing.record.overview(standing.state)
+
+
+@router.get("/runs/{run}/cases")
+def cases(run: str, query: Annotated[CasesQuery, Query()], site: SiteOf) -> Json:
+    """`cases`, as `sweep show --json` prints them; their `total`; and the run's `state`."""
+    standing = site.find(run)
+    selected = site.cases(standing).select(query)
+    return {"state": standing.state, "total": len(selected), "cases": as_json(selected[query.part])}
+
+
+@router.get("/runs/{run}/cases/{case}")
+def trials(run: str, case: str, site: SiteOf) -> Json:
+    """A case's `trials`, with their logs. `case` is an id or a unique prefix."""
+    standing = site.find(run)
+    return {"trials": read_trials(standing.run, site.find_case(standing, case).case_id)}
+
+
+@router.get("/compare")
+def compare(query: Annotated[CompareQuery, Query()], site: SiteOf) -> Json:
+    """`cases`, as `sweep compare --json` prints them; each arm's `explanation`; and `warnings`."""
+    _, comparison = site.compare(query)
+    return {
+        "cases": comparison.json_lines(),
+        "explanation": {arm.arm: arm.explanation for arm in comparison.arms},
+        "warnings": comparison.warnings,
+    }
+
+
+@router.get("/history")
+def history(query: Annotated[HistoryQuery, Query()], site: SiteOf) -> Json:
+    """The `runs` of the sweep `name`; its `series`, changed ones first; their `total`; `notes`."""
+    timeline = site.timeline(query.selection)
+    selected = timeline.select(query)
+    return {
+        "runs": [
+            {"run_id": run.run_id, "created_at": run.created_at, "labels": run.labels}
+            for run in timeline.history.runs
+        ],
+        "total": len(selected),
+        "series": [timeline.as_json(series) for series in selected[query.part]],
+        "notes": timeline.history.notes,
+    }
+
+
+@router.get("/nights")
+def nightlies(site: SiteOf) -> Json:
+    """`nights`: the latest of each nightly file. Its `state` is `overdue` once the next is late."""
+    return {"nights": [each.as_json() for each in latest_nights(site.store.storage)]}
+
+
+@router.get("/nights/{nightly}")
+def nights(nightly: str, query: Annotated[NightsQuery, Query()], site: SiteOf) -> Json:
+    """One nightly file's `nights`, newest first, and their `total`."""
+    stored, night_ids = find_nightly(site.store.storage, nightly)
+    shown = read_nights(stored, night_ids, query.part)
+    return {"total": len(night_ids), "nights": [each.as_json() for each in shown]}

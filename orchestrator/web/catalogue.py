@@ -1,0 +1,96 @@
+"""The list of runs. It reads records, and no dataset."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from typing import NamedTuple
+
+from orchestrator.errors import DamagedRecord
+from orchestrator.store.record import RunRecord
+from orchestrator.store.runs import Selection, Store
+from orchestrator.store.stored_run import StoredRun
+
+_AT_ONCE = 8
+
+
+class Entry(NamedTuple):
+    """What never changes about a run, and so is read once."""
+
+    created_at: datetime
+    run_id: str
+    name: str
+    labels: dict[str, str]
+
+
+class Standing(NamedTuple):
+    """A run as it is now."""
+
+    run: StoredRun
+    record: RunRecord
+    state: str
+
+    @classmethod
+    def of(cls, run: StoredRun) -> "Standing":
+        record = run.read_record()
+        state = run.state(record)
+        if state == "finished" and not record.finished_at:  # It finished just now.
+            record = run.read_record()
+        return cls(run, record, state)
+
+    @property
+    def version(self) -> tuple[object, ...]:
+        """It changes when the run's rows do."""
+        return self.run.run_id, self.record.sha256, self.state, self.record.tally.model_dump_json()
+
+
+class Listing(NamedTuple):
+    entries: list[Entry]  # newest first
+    problems: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        return sorted({entry.name for entry in self.entries})
+
+    def select(self, selection: Selection) -> list[Entry]:
+        return [
+            entry
+            for entry in self.entries
+            if selection.admits_id(entry.run_id)
+            and selection.name in (None, entry.name)
+            and selection.labels.items() <= entry.labels.items()
+        ]
+
+
+class Catalogue:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._entries: dict[str, Entry] = {}
+
+    def listing(self) -> Listing:
+        run_ids, known = self._store.run_ids(), self._entries
+        found: list[Entry | str | None] = [known[each] for each in run_ids if each in known]
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            found += pool.map(self._read_entry, (each for each in run_ids if each not in known))
+        entries = sorted((each for each in found if isinstance(each, Entry)), reverse=True)
+        self._entries = {entry.run_id: entry for entry in entries}
+        return Listing(entries, [each for each in found if isinstance(each, str)])
+
+    def standings(self, entries: Iterable[Entry]) -> list[Standing]:
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            return list(filter(None, pool.map(self._read_standing, entries)))
+
+    def _read_entry(self, run_id: str) -> Entry | str | None:
+        try:
+            record = self._store.run(run_id).read_record()
+        except DamagedRecord as error:
+            return str(error)
+        except FileNotFoundError:
+            return None
+        return Entry(record.created_at, run_id, record.name, record.labels)
+
+    def _read_standing(self, entry: Entry) -> Standing | None:
+        try:
+            return Standing.of(self._store.run(entry.run_id))
+        except (DamagedRecord, FileNotFoundError):
+            self._entries = {}  # The next listing then says what is wrong.
+            return None

@@ -1,0 +1,57 @@
+"""Merged datasets, as `sweep download` writes them."""
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import anyio
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from orchestrator.results import find_runs, read_runs
+from orchestrator.store.export import export
+from orchestrator.store.stored_run import StoredRun, checksum
+from orchestrator.web.context import Site, SiteOf
+from orchestrator.web.queries import DownloadQuery
+from orchestrator.web.sending import attachment, digest_headers, send_file
+
+router = APIRouter(prefix="/api")
+
+
+@router.get("/download.{suffix}", response_class=Response)
+async def download(
+    suffix: Literal["parquet", "arrow", "csv", "jsonl"],
+    query: Annotated[DownloadQuery, Query()],
+    request: Request,
+    site: SiteOf,
+) -> Response:
+    """One dataset of the runs that are named, or chosen by name, days and labels."""
+    return await anyio.to_thread.run_sync(
+        _merge, suffix, query, request, site, limiter=site.merging
+    )
+
+
+def _merge(suffix: str, query: DownloadQuery, request: Request, site: Site) -> Response:
+    """The file is whole before its first byte is sent, so a fault cannot pass for its end."""
+
+    def while_wanted(runs: Sequence[StoredRun]) -> Iterator[StoredRun]:
+        for run in runs:
+            if anyio.from_thread.run(request.is_disconnected):
+                raise HTTPException(408, "The client has left.")
+            yield run
+
+    runs = find_runs(site.store, query.run, query.selection)
+    stem = runs[0].run_id if len(runs) == 1 else query.name or "runs"
+    stem = re.sub(r"[^A-Za-z0-9_-]+", "-", stem).strip("-")[:100] or "runs"
+    if not all(run.read_record().finished_at for run in runs):
+        stem += "-unfinished"
+    name = f"{stem}{'-by-case' if query.by_case else ''}.{suffix}"
+    rows = read_runs(
+        runs, by_case=query.by_case, tags=query.tag, where=query.where, pace=while_wanted
+    )
+    with tempfile.TemporaryDirectory(prefix="sweep-download-") as folder:
+        export(rows, Path(folder, name))
+        file = Path(folder, name).open("rb")  # noqa: SIM115 - sending closes it
+    headers = attachment(name) | digest_headers(checksum(file))
+    return send_file(request, file, name, headers, in_parts=False)

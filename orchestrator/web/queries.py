@@ -1,0 +1,87 @@
+"""What a request may ask for. Pages and the API take the same."""
+
+from datetime import date
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from orchestrator.errors import UsageError
+from orchestrator.store.runs import Selection
+
+CaseOrder = Literal["plan", "slowest", "fastest", "noisiest"]
+CaseStatus = Literal["ok", "failed", "skipped", "error", "crashed", "timeout", "oom", "wrong"]
+
+
+class Strict(BaseModel):
+    # A misspelt filter must not quietly select everything.
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A form sends its empty fields too."""
+        return {
+            name: list(filter(None, value)) if isinstance(value, list) else value
+            for name, value in given.items()
+            if value != ""
+        }
+
+
+class Window(Strict):
+    offset: int = Field(0, ge=0, le=10**9, description="How many to skip.")
+    limit: int = Field(50, ge=1, le=10_000, description="How many to give.")
+
+    @property
+    def part(self) -> slice:
+        return slice(self.offset, self.offset + self.limit)
+
+
+class WhichRuns(Strict):
+    name: str | None = Field(None, description="Only runs of this sweep.")
+    since: date | None = Field(None, description="Only runs from this day on, in UTC.")
+    until: date | None = Field(None, description="Only runs up to and on this day, in UTC.")
+    label: list[str] = Field([], description="Only runs with this label, as key=value.")
+
+    @property
+    def selection(self) -> Selection:
+        labels: dict[str, str] = {}
+        for pair in self.label:
+            key, equals, value = (part.strip() for part in pair.partition("="))
+            if not key or not equals or labels.setdefault(key, value) != value:
+                raise UsageError(f"label {pair}: write key=value, and give each key one value.")
+        return Selection(self.name, self.since, self.until, labels)
+
+
+class RunsQuery(WhichRuns, Window):
+    pass
+
+
+class HistoryQuery(WhichRuns, Window):
+    q: str = Field("", description="Words that a series' id, params, arm or hardware must hold.")
+    found: str | None = Field(None, description="Only series with a change found on this run.")
+
+
+class NightsQuery(Window):
+    limit: int = Field(14, ge=1, le=1000, description="How many to give.")
+
+
+class CasesQuery(Window):
+    q: str = Field("", description="Words that a case's id, params, flags or message must hold.")
+    status: CaseStatus | None = Field(None, description="`failed` is any kind of failure.")
+    tag: str | None = None
+    hardware: str | None = None
+    arm: str | None = None
+    sort: CaseOrder = "plan"
+
+
+class CompareQuery(Strict):
+    run: list[str] = Field([], max_length=2, description="One run with arms, or old and new.")
+    margin: float | None = Field(None, ge=0, le=0.99, description="Default: the spec's.")
+    across_hardware: bool = False
+
+
+class DownloadQuery(WhichRuns):
+    run: list[str] = Field([], description="Ids, unique prefixes or `latest`. Or choose by name.")
+    tag: list[str] = Field([], description="Only cases with any of these tags.")
+    where: list[str] = Field([], description="Only rows that meet this, such as `n > 64`.")
+    by_case: bool = Field(False, description="A row a case, not a row a trial.")

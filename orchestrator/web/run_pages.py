@@ -1,0 +1,109 @@
+"""The pages of runs, cases and comparisons."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+
+from orchestrator.errors import UsageError
+from orchestrator.reports import html, markdown
+from orchestrator.store.runs import Selection
+from orchestrator.web import scatter
+from orchestrator.web.cases import read_trials
+from orchestrator.web.context import SiteOf
+from orchestrator.web.nightlies import latest_nights
+from orchestrator.web.problems import explain
+from orchestrator.web.queries import CasesQuery, CompareQuery, RunsQuery
+from orchestrator.web.rendering import page, repro_through
+from orchestrator.web.sending import attachment
+
+_RUNS_TO_PICK_FROM = 200
+
+router = APIRouter(include_in_schema=False)
+
+
+class _RunPageQuery(CasesQuery):
+    against: str | None = None
+
+
+@router.get("/")
+def runs(query: Annotated[RunsQuery, Query()], request: Request, site: SiteOf) -> Response:
+    listing = site.catalogue.listing()
+    entries = listing.select(query.selection)
+    shown = site.catalogue.standings(entries[query.part])
+    return page(
+        request,
+        "runs.html",
+        query=query,
+        listing=listing,
+        entries=entries,
+        shown=shown,
+        latest=latest_nights(site.store.storage),
+    )
+
+
+@router.get("/runs/{run}")
+def run(
+    run: str, query: Annotated[_RunPageQuery, Query()], request: Request, site: SiteOf
+) -> Response:
+    standing = site.find(run)
+    record = standing.record
+    cases = site.cases(standing)
+    selected = cases.select(query)
+    against = query.against if query.against in cases.axes else next(iter(cases.axes), None)
+    same_sweep = site.catalogue.listing().select(Selection(record.name))
+    return page(
+        request,
+        "run.html",
+        query=query,
+        record=record,
+        state=standing.state,
+        previous=next((each for each in same_sweep if each.created_at < record.created_at), None),
+        cases=cases,
+        total=len(selected),
+        shown=selected[query.part].to_pylist(maps_as_pydicts="strict"),
+        against=against,
+        charts=scatter.charts(selected, cases.axes[against] if against else None),
+    )
+
+
+@router.get("/runs/{run}/cases/{case}")
+def case(run: str, case: str, request: Request, site: SiteOf) -> Response:
+    standing = site.find(run)
+    found = site.find_case(standing, case)
+    return page(
+        request,
+        "case.html",
+        record=standing.record,
+        case=found,
+        trials=read_trials(standing.run, found.case_id),
+        repro=repro_through(request),
+    )
+
+
+@router.get("/compare")
+def compare(query: Annotated[CompareQuery, Query()], request: Request, site: SiteOf) -> Response:
+    recent = site.catalogue.listing().entries[:_RUNS_TO_PICK_FROM]
+    context = {"query": query, "recent": recent, "comparison": None, "message": None}
+    if not query.run:
+        return page(request, "compare.html", **context)
+    try:
+        sides, comparison = site.compare(query)
+    except UsageError as error:  # The form stays, to choose again.
+        response = page(request, "compare.html", **context | {"message": explain(error)})
+        response.status_code = 400
+        return response
+    context |= html.body_context(comparison, repro_through(request))
+    return page(request, "compare.html", **context, run_ids=[side.run.run_id for side in sides])
+
+
+@router.get("/compare.{suffix}")
+def report(
+    suffix: Literal["html", "md"],
+    query: Annotated[CompareQuery, Query()],
+    request: Request,
+    site: SiteOf,
+) -> Response:
+    sides, comparison = site.compare(query)
+    render = html.render if suffix == "html" else markdown.render
+    headers = attachment(f"{sides[-1].run.run_id}-comparison.{suffix}")
+    return Response(render(comparison, repro_through(request)), 200, headers, "text/plain")

@@ -1,0 +1,34 @@
+"use strict";
+
+function runChart(against, series) {
+  const all = series.flatMap(([, group]) => group);
+  const traces = series.map(([name, group], index) => ({
+    type: "scatter", mode: "markers", hoverinfo: "text", name: plain(name),
+    x: group.map(([x]) => x), y: group.map(([, y]) => y),
+    text: group.map(([, , text]) => wrapped(text)), customdata: group.map(([, , , id]) => id),
+    marker: { size: all.length > CROWDED ? 4 : 7, opacity: 0.75, color: THREAD_COLORS[index % THREAD_COLORS.length] },
+  }));
+  const ranks = { title: { text: "cases, from fastest to slowest" }, showticklabels: false, showgrid: false, zeroline: false };
+  return [traces, {
+    xaxis: against ? logAxis(against, all.map(([x]) => x)) : ranks,
+    yaxis: logAxis("time for one call", all.map(([, y]) => y), { ticksuffix: "s" }),
+  }];
+}
+
+function drawRun() {
+  const { home, against, charts } = JSON.parse(document.getElementById("points").textContent);
+  const container = document.querySelector(".charts");
+  clearCharts(container);
+  const draws = charts.map(({ hardware, thinned, series }) => {
+    const note = ` on ${hardware}${thinned ? ", with overlapping points thinned" : ""}`;
+    return addFigure(container, "Time", note, runChart(against, series));
+  });
+  for (const draw of draws) {
+    draw().then((plot) => plot.on("plotly_click", ({ points: [point] }) => {
+      location.href = `${home}/cases/${encodeURIComponent(point.customdata)}`;
+    }));
+  }
+}
+
+document.addEventListener("refreshed", ({ target }) => target.id === "points" && drawRun());
+drawRun();

@@ -1,0 +1,87 @@
+import random
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from orchestrator.store.runs import Store
+from tests.support.stored import case, trial, write_run
+from tests.web.support import MARKUP, serving, write_night
+
+NIGHTS = 16
+SLOW_FROM = 12
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """A served store that no test changes."""
+    store = Store(tmp_path_factory.mktemp("served"))
+    noise = random.Random(0)
+    start = datetime(2026, 3, 1, 2, 30, tzinfo=UTC)
+
+    def seconds(n, night):
+        return n * 1e-6 * noise.gauss(1, 0.004) * (1.5 if n == 64 and night >= SLOW_FROM else 1)
+
+    nightly = [
+        write_run(
+            store,
+            [trial(case(n=n), seconds(n, night), round) for n in (8, 64) for round in range(3)],
+            name="fft",
+            at=start + timedelta(days=night),
+            labels={"revision": f"rev{night}"},
+        )
+        for night in range(NIGHTS)
+    ]
+    arms = write_run(
+        store,
+        [
+            trial(
+                case(n=n, tags=["odd"] * (n % 2)),
+                n * 1e-6 * noise.gauss(factor, 0.001),
+                round,
+                arm=arm,
+            )
+            for n in range(1, 61)
+            for round in range(6)
+            for arm, factor in (("main", 1), ("new", 1.3 if n > 50 else 1))
+        ],
+        name="paired",
+        at=start - timedelta(days=2),
+        spec={"arms": {"main": {}, "new": {}}},
+    )
+    texts = {"hardware": MARKUP, "node": MARKUP, "log": f"printed {MARKUP}"}
+    marked = write_run(
+        store,
+        [
+            trial(case(tags=[MARKUP], **{MARKUP: 1}), 1e-3, **texts),
+            trial(case(**{MARKUP: 2}), 2e-3, **texts),
+            trial(case(text=MARKUP), None, message=f"ValueError: {MARKUP}", **texts),
+        ],
+        name=MARKUP,
+        at=start - timedelta(days=1),
+        labels={MARKUP: MARKUP},
+    )
+    digest = f"# All well\n\n| Case |\n|---|\n| one<br>two |\n\n{MARKUP}\n\n![](/nights)"
+    night = write_night(store, digest=digest, run=marked)
+    with serving(store) as http:
+        yield SimpleNamespace(
+            store=store,
+            http=http,
+            address=str(http.base_url),
+            nightly=nightly,
+            first_slow=nightly[SLOW_FROM],
+            arms=arms,
+            marked=marked,
+            night=night,
+        )
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "store")
+
+
+@pytest.fixture
+def http(store):
+    with serving(store) as client:
+        yield client

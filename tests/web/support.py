@@ -1,0 +1,52 @@
+"""A real server on loopback, and nights to put in its store."""
+
+import contextlib
+import threading
+from datetime import UTC, datetime, timedelta
+
+import httpx
+
+from orchestrator.nightly.nights import Night, Nights, SweepResult, night_id_at
+from orchestrator.web.app import create_app
+from orchestrator.web.server import address_of, listen, make_server
+
+MARKUP = '</script>"><b id=x>&amp;'
+
+
+@contextlib.contextmanager
+def serving(store, token=None):
+    server = make_server(create_app(store.location, token))
+    with listen("127.0.0.1", 0, has_token=False) as listener:
+        address = address_of(listener)
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        try:
+            with httpx.Client(base_url=address, timeout=120, trust_env=False) as http:
+                yield http
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def write_night(store, *, days_ago=0, outcome="passed", digest="# Fine", run=None, **fields):
+    due = datetime.now(UTC) - timedelta(days=days_ago, hours=1)
+    sweeps = [SweepResult(spec="a.yaml", name=MARKUP, run_id=run.run_id)] if run else []
+    night = Night(
+        nightly="main",
+        night_id=night_id_at(due),
+        schedule="30 2 * * *",
+        timezone="UTC",
+        due_at=due,
+        started_at=due,
+        deadline=due + timedelta(days=1),
+        next_due_at=due + timedelta(days=1),
+        finished_at=due if outcome else None,
+        outcome=outcome,
+        sweeps=sweeps,
+        **fields,
+    )
+    nights = Nights(store.storage, night.nightly)
+    if outcome:
+        nights.write_digest(night.night_id, digest)
+    nights.write(night)
+    return night

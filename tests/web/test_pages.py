@@ -1,0 +1,140 @@
+import html
+import re
+import shutil
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from orchestrator.web import scatter
+from tests.support.stored import case, trial, write_run
+from tests.web.support import MARKUP, serving
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+OFFLINE = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("chromium is not on PATH")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
+        yield chromium.new_context()
+        chromium.close()
+
+
+@pytest.fixture
+def page(browser):
+    """It fails a test whose scripts throw, break the page's policy or ask another host."""
+    page, problems = browser.new_page(), []
+    page.set_default_timeout(60_000)
+    page.on("pageerror", problems.append)
+    page.on("console", lambda line: "Content Security" in line.text and problems.append(line.text))
+    page.on("request", lambda asked: "//127.0.0.1:" in asked.url or problems.append(asked.url))
+    yield page
+    page.close()
+    assert problems == []
+
+
+def test_a_run_is_found_filtered_compared_and_downloaded(site, page):
+    page.goto(site.address)
+    page.get_by_label("name").select_option("paired")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.get_by_role("link", name="paired").click()
+    expect(page.locator(".pager")).to_contain_text("1 to 50 of 120")
+    page.get_by_label("tag").select_option("odd")
+    expect(page.locator(".scatterlayer .point")).to_have_count(60)
+    page.get_by_role("link", name="Next").click()
+    expect(page.locator(".pager")).to_contain_text("51 to 60 of 60")
+    page.get_by_role("link", name="Compare arms").click()
+    expect(page.locator(".counts")).to_contain_text("10 slower")
+    expect(page.locator(".plot .scatterlayer")).to_have_count(2)
+    page.get_by_text("Download").click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Parquet").first.click()
+    assert len(pd.read_parquet(download.value.path())) == 720
+
+
+def test_history_marks_the_change_and_fits_a_phone(site, page):
+    page.set_viewport_size({"width": 380, "height": 800})
+    page.goto(f"{site.address}/history")
+    expect(page.locator("figcaption").first).to_contain_text("n=64")
+    expect(page.locator(".annotation-text")).to_have_text(re.compile(r"1\.(49|50)\dx"))
+    expect(page.locator(".finding")).to_contain_text("1 suspected slowdown")
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
+
+
+def test_progress_is_followed_without_a_reload(store, http, page):
+    run = write_run(store, [trial(case(n=1), 1e-3)], finished=False)
+    record = run.read_record()
+    with run.writing():
+        page.goto(str(http.base_url))
+        expect(page.locator("tbody .badge")).to_have_text("running")
+        page.get_by_label("Label").fill("half typed")
+        record.tally.ok = 7
+        run.write_record(record)
+        expect(page.locator("tbody")).to_contain_text("7 ok")
+    expect(page.get_by_label("Label")).to_have_value("half typed")
+
+
+def test_a_browser_is_asked_for_the_token_once(site, page):
+    with serving(site.store, "secret") as http:
+        page.goto(f"{http.base_url}/?name=paired")
+        page.get_by_label("Token").fill("secret")
+        page.keyboard.press("Enter")
+        expect(page.locator("tbody tr")).to_have_count(1)
+        assert page.url == f"{http.base_url}/?name=paired"
+        page.get_by_role("link", name="Nights").click()
+        expect(page.locator(".digest h1")).to_have_text("All well")
+        expect(page.locator(".digest td br")).to_have_count(1)
+        expect(page.locator("img, #x")).to_have_count(0)
+
+
+def test_a_users_text_stays_text_in_charts_and_logs(site, page):
+    page.goto(f"{site.address}/runs/{site.marked.run_id}")
+    expect(page.locator(".xtitle")).to_have_text(MARKUP)
+    expect(page.locator("#x")).to_have_count(0)
+    page.get_by_role("link", name="Log", exact=True).click()
+    expect(page.locator("pre")).to_contain_text(f"printed {MARKUP}")
+
+
+def test_every_link_works_and_every_page_escapes_text_and_has_a_download(site):
+    waiting, seen = ["/?until=2026-03-01", "/nights", "/history?name=fft&until=2026-03-01"], set()
+    while waiting:
+        answer = site.http.get(path := waiting.pop())
+        assert answer.status_code == 200, path
+        if not answer.headers["content-type"].startswith("text/html"):
+            continue
+        assert "<b id=x>" not in answer.text, path
+        assert 'class="download"' in answer.text or path == "/compare", path
+        for href in map(html.unescape, re.findall(r'(?:href|src)="([/?].*?)"', answer.text)):
+            url = answer.url.join(href)
+            # One of each kind, and all that show the run full of markup.
+            kind = re.sub(r"r2026(?!0228)[\w-]+|c[0-9a-f]{15}", "", url.path)
+            if (key := (kind, *url.params, MARKUP in url.params.values())) not in seen:
+                seen.add(key)
+                waiting.append(str(url.raw_path, "ascii"))
+    assert {"/compare.md", "/api/download.csv", "/nights/main"} <= {kind for kind, *_ in seen}
+
+
+def test_an_empty_store_says_how_to_begin(http):
+    for path, command in (("/", "submit"), ("/history", "submit"), ("/nights", "nightly")):
+        assert f"sweep {command}" in http.get(path).text
+
+
+def test_a_crowded_chart_is_thinned_but_keeps_its_outlier():
+    sizes = range(1, 10_001)
+    same = {"hardware": "CPU", "arm": "default", "device": "cpu", "threads": 1, "label": ""}
+    rows = [
+        {**same, "case_id": f"c{n}", "n": n, "median_s": n * (9 if n == 7777 else 1)} for n in sizes
+    ]
+    [chart] = scatter.charts(pa.Table.from_pylist(rows), "n")
+    [(_, points)] = chart["series"]
+    assert len(points) < 200
+    assert "c7777" in [case_id for *_, case_id in points]
