@@ -7,7 +7,7 @@ movement, which is the median over the series, is taken out of each and watched 
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from scipy import special
 from orchestrator.analysis.estimate import ERROR_RATE, Estimate
 from orchestrator.analysis.levels import WINDOW, Indices, Levels, Mask, Split
 from orchestrator.analysis.noise import Floats
-from orchestrator.analysis.shapes import fit_ramp
+from orchestrator.analysis.shapes import fit_ramp, share_of_rise
 
 # The chance of a false alarm that a night's tests share, and the most that one of them gets.
 _NIGHTLY_RISK = 0.04
@@ -80,7 +80,7 @@ class _Watch:
         known = rows[own.length[rows] > 0]
         has_median = len(known) >= _SERIES_FOR_A_MEDIAN
         self._offsets[run] = (
-            np.median(logs[known] - own.level(known)) if has_median else machine.level(_MACHINE)[0]
+            own.usual_move(known, logs[known]) if has_median else machine.level(_MACHINE)[0]
         )
         own.add(rows, logs[rows] - self._offsets[run], run)
         self._spikes.append(own.last_spike[rows].max())
@@ -104,7 +104,8 @@ class _Watch:
         rows, shifts = rows[is_change], split.shift[is_change]
         measured = self._as_measured(rows, split.nights[is_change])
         # A series that stood still while the others moved has not changed.
-        has_moved = (measured.shift / shifts > 0.5) & (np.abs(measured.shift) > margin)
+        has_moved = measured.shift / shifts > 0.5
+        has_moved &= np.abs(measured.shift) > _least_shift(measured.nights, margin)
         for index in np.flatnonzero(has_moved).tolist():
             row, nights = int(rows[index]), int(measured.nights[index])
             ramp = _ramp_of(self._own, row, nights)
@@ -150,9 +151,13 @@ class _Watch:
         if runs[0] < 0 and runs[-nights - 2] < 0:
             return  # A series' first night may have been the odd one.
         level = float((own.values[row, -nights:] + self._offsets[runs[-nights:]]).mean())
-        is_slower, is_drift = estimate.log_ratio > 0, lead > 0 and nights > 2
+        is_slower = estimate.log_ratio > 0
+        is_drift = lead > 0 and 2 < nights < 2 * ramp_nights
         span = ramp_nights if is_drift else nights
         before, began = runs[-span - 1], runs[-span]
+        if is_drift:
+            share = share_of_rise(int(own.length[row]), nights, span)
+            estimate = Estimate(*(log / share for log in astuple(estimate)[:3]), estimate.p_value)
         creep = self._creeps.get(row)
         could_be_ramp = lead > -_CLEARLY
         if could_be_ramp and creep and creep.is_slower == is_slower and own.length[row] < WINDOW:
@@ -170,14 +175,18 @@ class _Watch:
 
 
 def _is_change(split: Split, risk: float, margin: float, at_once: float) -> Mask:
-    # Noise wanders too, so what takes many nights to show must be larger to count.
-    least = np.where(split.nights > _SUDDEN_NIGHTS, 2 * margin, margin)
+    least = _least_shift(split.nights, margin)
     is_large = np.abs(split.shift) > np.where(split.nights == 1, max(at_once, margin), least)
     large = Split(*(column[is_large] for column in split))
     is_change: Mask = is_large.copy()
     # Most of the risk goes to the earliest look, since the later ones are many.
     is_change[is_large] = large.p_values() < np.where(large.nights <= 2, risk, risk / 8)
     return is_change
+
+
+def _least_shift(nights: Indices, margin: float) -> Floats:
+    """Noise wanders too, so what takes many nights to show must be larger to count."""
+    return np.where(nights > _SUDDEN_NIGHTS, 2 * margin, margin)
 
 
 def _ramp_of(levels: Levels, row: int, nights: int) -> tuple[float, int]:

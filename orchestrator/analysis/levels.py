@@ -11,6 +11,7 @@ from orchestrator.analysis.noise import (
     Floats,
     estimate_memory,
     estimate_noise,
+    noise_about_two_levels,
     variance_of_mean,
 )
 
@@ -19,6 +20,7 @@ Mask = NDArray[np.bool_]
 
 WINDOW = 40
 _LEVEL_NIGHTS = 10
+_WELL_KNOWN = 12  # degrees of freedom
 # In standard deviations: how far a lone night stands out, and the most that it adds to the noise.
 _SPIKE = 3.0
 _JUMP = 4.0
@@ -60,6 +62,13 @@ class Levels:
         level: Floats = (self.values[rows, -_LEVEL_NIGHTS:] * is_recent).sum(axis=1) / nights
         return level
 
+    def usual_move(self, rows: Indices, values: Floats) -> float:
+        """The median distance from their levels, of the series that went with the rest."""
+        moves = values - self.level(rows)
+        median = np.median(moves)
+        is_usual = np.abs(moves - median) < _SPIKE * self.noise[rows, -1]
+        return float(np.median(moves[is_usual]) if is_usual.mean() > 0.5 else median)
+
     def add(self, rows: Indices, values: Floats, run: int) -> None:
         noise, length = self.noise[rows, -1], self.length[rows]
         middle = np.median([self.values[rows, -2], self.values[rows, -1], values], axis=0)
@@ -97,18 +106,24 @@ class Levels:
 
     def split(self, rows: Indices, nights: Indices, offsets: Floats | float = 0.0) -> Split:
         """It is judged by the noise before it, which a change cannot have inflated."""
-        earlier = self.length[rows] - nights
+        length = self.length[rows]
+        earlier = length - nights
         sums = (self.values[rows] + offsets)[:, ::-1].cumsum(axis=1)
         each = np.arange(len(rows))
-        after, total = sums[each, nights - 1], sums[each, self.length[rows] - 1]
+        after, total = sums[each, nights - 1], sums[each, length - 1]
+        noise, freedom = self.noise[rows, -nights - 1], self.freedom[rows, -nights - 1]
         memory = self._memory[self.runs[rows, -nights - 1]]
+        # Little was known before a change in a series' first nights, so the later ones must tell.
+        is_early = (nights > 2) & (freedom < np.minimum(_WELL_KNOWN, length / 1.5))
+        for index in np.flatnonzero(is_early).tolist():
+            sides = np.split(self.values[rows[index], -length[index] :], [earlier[index]])
+            residuals = np.concatenate([side - side.mean() for side in sides])[None]
+            freedom[index] = length[index]
+            noise[index] = noise_about_two_levels(residuals)
+            memory[index] = estimate_memory(residuals)
         variance = variance_of_mean(nights, memory) + variance_of_mean(earlier, memory)
-        return Split(
-            nights,
-            after / nights - (total - after) / earlier,
-            self.noise[rows, -nights - 1] * np.sqrt(variance),
-            self.freedom[rows, -nights - 1],
-        )
+        shift = after / nights - (total - after) / earlier
+        return Split(nights, shift, noise * np.sqrt(variance), freedom)
 
     def restart(self, row: int, nights: int) -> None:
         """The latest `nights` are a new level, and were no noise."""

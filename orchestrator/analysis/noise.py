@@ -33,6 +33,11 @@ def estimate_noise(residuals: Floats) -> tuple[Floats, Floats]:
     return np.sqrt(total / freedom), freedom
 
 
+def noise_about_two_levels(residuals: Floats) -> float:
+    """The two nights of the first guess make up for the two levels that were fitted."""
+    return math.sqrt(((residuals**2).sum() + _GUESS_NIGHTS * FIRST_GUESS**2) / residuals.size)
+
+
 def estimate_memory(residuals: Floats) -> float:
     """The correlation of a night with the next, erring high. Signs keep outliers from counting."""
     products = residuals[:, 1:] * residuals[:, :-1]

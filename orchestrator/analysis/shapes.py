@@ -19,3 +19,9 @@ def fit_ramp(values: Floats, step_nights: int) -> tuple[float, int]:
     explained = (shapes @ values) ** 2 / (shapes**2).sum(axis=1)
     best = explained[1:].argmax()
     return float(explained[1 + best] - explained[0]), int(spans[best])
+
+
+def share_of_rise(count: int, step_nights: int, ramp_nights: int) -> float:
+    """How much of a ramp's whole rise shows as the difference between the two sides of a step."""
+    heights = np.maximum(1 - np.arange(count) / ramp_nights, 0)
+    return float(heights[:step_nights].mean() - heights[step_nights:].mean())

@@ -1,6 +1,8 @@
-"""What history finds in seeded synthetic nights, and how long a year of them takes to read.
+"""What history finds in seeded synthetic nights, as in docs/performance.md.
 
-Run as `python -m tests.performance.history`. The target is the first row: 95% of 10% steps found
+    python -m tests.performance.history [--seeds 20]
+
+The target is the first row: 95% of 10% steps found
 within two nights, and under one false alarm a week over all the series.
 """
 
