@@ -100,7 +100,7 @@ class _Builder:
             if node.value is None:
                 continue  # A stray `---` starts an empty document.
             if root.value is not None:
-                raise self._fatal(event, (), "a second YAML document; keep one spec to a file")
+                raise self._fatal(event, (), "a second YAML document; keep one to a file")
             root = node
         return Document(root, self._problems, self._warnings)
 

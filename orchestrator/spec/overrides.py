@@ -43,7 +43,7 @@ def _with_value(node: Node, parts: list[str], value: Node) -> Node:
         return value
     part, *rest = parts
     if isinstance(node.value, list):
-        if not part.isdecimal() or int(part) >= len(node.value):
+        if not part.isdecimal() or len(part) > 9 or int(part) >= len(node.value):
             message = f"`{part}` is not a position in a list of {len(node.value)}; count from 0"
             raise SpecError([Problem(value.source, None, (), message)])
         items = list(node.value)

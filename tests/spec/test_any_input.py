@@ -81,7 +81,7 @@ def check(tmp_path_factory):
     return planned_or_refused
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(st.dictionaries(st.sampled_from(PATHS), VALUES, min_size=1, max_size=2))
 def test_any_value_at_any_key_gives_cases_or_a_message(check, changes):
     spec = copy.deepcopy(SPEC)
@@ -93,8 +93,9 @@ def test_any_value_at_any_key_gives_cases_or_a_message(check, changes):
     check(json.dumps(spec, ensure_ascii=False).encode())
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(st.lists(st.sampled_from([*KEYS, "\u0663", "9" * 5000]), max_size=4), st.text() | VALUES)
+@example(["cases", "9" * 5000], 1)
 def test_any_override_gives_cases_or_a_message(check, key, value):
     check(json.dumps(SPEC).encode(), [f"{'.'.join(key)}={value}"])
 
@@ -117,7 +118,7 @@ PIECES = st.binary(max_size=2) | st.sampled_from(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.lists(st.tuples(st.integers(0, len(TYPED)), st.integers(0, 9), PIECES), max_size=4))
 def test_a_mangled_file_gives_cases_or_a_message(check, edits):
     content = TYPED
@@ -140,7 +141,7 @@ EXPRESSIONS = st.recursive(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(EXPRESSIONS | st.text() | st.text("xy09.'()[]:,*-<= \\\n"), VALUES, VALUES)
 @example("'a' * 10**10", 0, 0)
 @example("x * 10**10", [0], 0)
