@@ -139,6 +139,8 @@ class _Builder:
             self._report(event, key, f"the tag {event.tag} does not apply here; remove it")
         elif isinstance(value, str) and (advice := lookalike_advice(value)):
             self._warn(event, key, advice)
+        elif " - " in event.value and event.end_mark.line > event.start_mark.line:
+            self._warn(event, key, "the next line is read as part of this value; align its dash")
         elif not event.value and key[:1] == ("cases",):
             self._warn(event, key, "has no value, so it is null; write null if you mean that")
         return value

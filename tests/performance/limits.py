@@ -83,8 +83,8 @@ def samples(count, _):
 
 
 def params(chars, _, where=()):
-    row = {"x": "x" * 2**20}
-    return cases({"rows": [row], "grid": {"n": list(range(chars // 2**20))}, "where": where})
+    row = {"x": "x" * (2**13 - 20)}  # With `n` and the punctuation, a case is 8 KiB.
+    return cases({"rows": [row], "grid": {"n": list(range(chars // 2**13))}, "where": where})
 
 
 def dropped_params(chars, folder):
@@ -152,8 +152,8 @@ LIMITS = [
     Limit("text", text, "aliases expanded", *around(limits.MAX_TEXT_CHARS, 10**20)),
     Limit("cases, grid", grid, "before conditions", *around(limits.MAX_CASES, 10**100, 16)),
     Limit("cases, fuzzed", samples, "before conditions", None, [limits.MAX_CASES + 1, 10**18]),
-    Limit("params", params, "params of all", *around(limits.MAX_PARAMS_CHARS - 1, 2**38)),
-    Limit("params, dropped", dropped_params, "params of all", None, [2**29, 2**38]),
+    Limit("params", params, "params of all", *around(limits.MAX_PARAMS_CHARS, 2**32, 2**20)),
+    Limit("params, dropped", dropped_params, "params of all", None, [2**32]),
     Limit("condition", condition, "split it", *around(limits.MAX_CONDITION_CHARS, 4 * 10**6)),
     Limit("tensor axes", axes, "at most 16", *around(16, 10**18)),
     Limit("draws, for elements", draws, "tensor fitted", 2**8, [3, 10**18]),

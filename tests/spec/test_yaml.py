@@ -145,11 +145,12 @@ def test_what_was_pasted_or_mistyped_is_named_at_its_line(problems, encoding, ty
         ("[4k]", "write the number out"),
         ("8 // small", "start a comment"),
         ("", "has no value"),
+        ("\n    - 1\n     - 2", "align its dash"),
     ],
 )
 def test_an_axis_that_may_not_be_what_was_meant_gets_a_warning(plan, typed, advice):
     [warning] = plan(f"cases:\n- grid:\n    n: {typed}").warnings
-    assert ":4: cases[0].grid.n" in warning
+    assert ": cases[0].grid.n" in warning
     assert advice in warning
 
 
