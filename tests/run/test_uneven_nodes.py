@@ -32,8 +32,8 @@ def submit(project, cluster=None, **stops):
     output = io.StringIO()
     order = new_order(load_plan(project.folder / "spec.yaml"), {})
     with contextlib.closing(ProgressDisplay(Console(file=output, width=200))) as display:
-        store = Store(str(project.store))
-        driver.submit(order, store, cluster or ThisMachine(), display, Stops(**stops))
+        run = Store(project.store).run(order.run_id)
+        driver.submit(order, run, cluster or ThisMachine(), display, Stops(**stops))
     return output.getvalue()
 
 
