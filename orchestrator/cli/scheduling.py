@@ -1,5 +1,6 @@
 """`sweep nightly`."""
 
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ from orchestrator.cli import options
 from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
 from orchestrator.errors import ExitCode, UsageError
 from orchestrator.formatting import plural
+from orchestrator.shipped import locate
 
 if TYPE_CHECKING:
     from orchestrator.nightly.nightly import Nightly
@@ -20,7 +22,12 @@ _NIGHTS_PREVIEWED = 3
 
 def nightly(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A YAML nightly file.", show_default=False)
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="A YAML nightly file, or `nightly` for the one that comes with sweep.",
+            show_default=False,
+        ),
     ],
     once: Annotated[
         bool,
@@ -55,6 +62,7 @@ def nightly(
     """
     from orchestrator.nightly.file import load_nightly
 
+    file = locate(file)
     loaded = load_nightly(file)
     if fail_on_regression and not (once or again):
         raise UsageError("--fail-on-regression needs --once, since a scheduler does not exit.")
@@ -73,12 +81,15 @@ def nightly(
         print_error(f"Warning: digests cannot be posted. {error}")
     if dry_run:
         raise typer.Exit(_preview(subject, as_json))
+    subject.store.storage.require_writable()
     try:
         if once or again:
             night = run_once(subject, again=again)
             _report(subject, night, as_json)
             raise typer.Exit(night.exit_code(fail_on_regression=fail_on_regression))
-        for night in Scheduler(subject).nights():
+        scheduler = Scheduler(subject)
+        _check_sweeps(subject)  # Now, while someone is looking.
+        for night in scheduler.nights():
             _report(subject, night, as_json)
     except KeyboardInterrupt:
         words = ["nightly", str(file), *(["--once"] if once or again else [])]
@@ -100,29 +111,13 @@ def _report(subject: "Nightly", night: "Night", as_json: bool) -> None:
 
 
 def _preview(subject: "Nightly", as_json: bool) -> ExitCode:
-    from itertools import islice
-
     from orchestrator.nightly import clock
-    from orchestrator.nightly.launch import plan_entry
-    from orchestrator.nightly.optional import OptionalCases
     from orchestrator.nightly.retention import expired_runs
 
     file, schedule, say = subject.file, subject.schedule, subject.say
     due = list(islice(schedule.times_after(clock.now()), _NIGHTS_PREVIEWED))
     say(f"The next nights of {file.name}: {', '.join(map(schedule.format, due))}")
-    code, names, problems = ExitCode.DONE, list[str](), []
-    for entry in file.sweeps:
-        try:
-            plan = plan_entry(subject, entry, names)
-        except UsageError as error:
-            is_optional = OptionalCases([*entry.optional, *file.optional]).everything
-            code = code if is_optional else ExitCode.USAGE
-            problems.append({"spec": entry.spec, "optional": is_optional, "message": str(error)})
-            say(f"{entry.spec} {'would be skipped' if is_optional else 'is broken'}: {error}")
-        else:
-            names.append(plan.name)
-            cases = plural(len(plan.cases), "case") if plan.cases else "its benchmark's own cases"
-            say(f"{entry.spec}: {cases}")
+    broken = _check_sweeps(subject)
     expired = [record for _, record in expired_runs(subject)]
     if file.keep_nights:
         say(f"keep_nights would now remove {plural(len(expired), 'run')}.")
@@ -130,5 +125,26 @@ def _preview(subject: "Nightly", as_json: bool) -> ExitCode:
         say(f"  {record.run_id} {record.name}")
     if as_json:
         removed = [record.run_id for record in expired]
-        print_json_lines([{"due": due, "sweeps": names, "problems": problems, "remove": removed}])
-    return code
+        print_json_lines([{"due": due, "broken": broken, "remove": removed}])
+    return ExitCode.USAGE if broken else ExitCode.DONE
+
+
+def _check_sweeps(subject: "Nightly") -> list[str]:
+    """Says how each spec stands, and returns those that would fail a night."""
+    from orchestrator.nightly.launch import plan_entry
+    from orchestrator.nightly.optional import OptionalCases
+
+    names: list[str] = []
+    broken = []
+    for entry in subject.file.sweeps:
+        try:
+            plan = plan_entry(subject, entry, names)
+        except UsageError as error:
+            is_optional = OptionalCases([*entry.optional, *subject.file.optional]).everything
+            broken += [] if is_optional else [entry.spec]
+            subject.say(f"{entry.spec} is {'skipped' if is_optional else 'broken'}: {error}")
+        else:
+            names.append(plan.name)
+            cases = plural(len(plan.cases), "case") if plan.cases else "its benchmark's own cases"
+            subject.say(f"{entry.spec}: {cases}")
+    return broken

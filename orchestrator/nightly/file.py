@@ -1,5 +1,7 @@
 """A nightly file, read and validated."""
 
+import hashlib
+import os
 import re
 import zoneinfo
 from datetime import UTC, datetime, timedelta
@@ -79,6 +81,12 @@ def _check_condition(text: str) -> str:
     return text
 
 
+def _check_variable(name: str) -> str:
+    if not name.isidentifier():  # It may be the secret itself, so it is not shown.
+        raise ValueError("should be the name of a variable, such as SLACK_WEBHOOK_URL")
+    return name
+
+
 def check_url(url: str) -> str:
     """Its message leaves out the address, which may be a secret."""
     try:
@@ -135,7 +143,7 @@ class FromCommand(Section):
 
 
 class FromEnvironment(Section):
-    env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+    env: Annotated[str, AfterValidator(_check_variable)]
 
 
 class Entry(Section):
@@ -191,5 +199,12 @@ def load_nightly(path: Path) -> NightlyFile:
         message = "a nightly file is a mapping with a `schedule`, and a list of specs as `sweeps`"
         raise SpecError([*document.problems, document.root.problem((), message)])
     file = validate(document, NightlyFile)
-    file.name = file.name or "-".join(NIGHTLY_NAME.findall(path.stem))[:100] or "nightly"
+    file.name = file.name or _name_from(path.stem)
     return file
+
+
+def _name_from(stem: str) -> str:
+    parts = NIGHTLY_NAME.findall(stem)
+    if not parts or not stem.isascii():  # Two such files must not take each other's nights.
+        parts.append(hashlib.sha256(os.fsencode(stem)).hexdigest()[:8])
+    return "-".join(parts)

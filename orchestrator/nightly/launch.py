@@ -1,6 +1,7 @@
 """What a night adds to each of its sweeps."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 from orchestrator.child import set_options
@@ -10,6 +11,7 @@ from orchestrator.nightly import placeholders
 from orchestrator.nightly.file import Entry, FromEnvironment
 from orchestrator.nightly.nightly import Nightly
 from orchestrator.nightly.nights import NIGHTLY, Night
+from orchestrator.shipped import locate, shipped_names
 from orchestrator.spec.loading import Plan, load_plan
 
 
@@ -17,7 +19,10 @@ def plan_entry(nightly: Nightly, entry: Entry, names_taken: list[str]) -> Plan:
     """Raises UsageError for a sweep that cannot start."""
     options = set_options(nightly.file.set | entry.set)
     overrides = [option.removeprefix("--set=") for option in options]
-    plan = load_plan(nightly.folder / entry.spec, overrides, entry.tags)
+    path = nightly.folder / entry.spec
+    if entry.spec in shipped_names() and not path.is_file():
+        path = locate(Path(entry.spec))
+    plan = load_plan(path, overrides, entry.tags)
     if plan.name in names_taken:
         raise UsageError(
             f"An earlier sweep is also named {plan.name}, and their histories would mix. "

@@ -50,6 +50,9 @@ class Sweep:
         if run and run.state() == "finished":
             judge(result, run, self._optional)
             self._look_for_changes(run, plan)
+        elif ending and ending.run_id and not run:  # Its driver was a Ray job, on the head.
+            reason = f"Its run {ending.run_id} is in a store that this machine does not see."
+            self._refuse(f"{reason} Use S3, or run `sweep nightly` on the head.", is_optional=False)
         elif ending and not run and ending.exit_code == ExitCode.USAGE:
             is_optional = bool(plan.cases) and all(map(self._optional.include, plan.cases))
             self._refuse(_reason(ending), is_optional=is_optional or self._optional.everything)

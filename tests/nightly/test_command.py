@@ -95,7 +95,7 @@ def test_the_address_of_the_webhook_is_in_no_file_and_no_output(mixed):
 def test_a_dry_run_names_the_broken_sweep_and_changes_nothing(mixed):
     before = sorted(mixed.store.rglob("*"))
     (preview,) = mixed.json("nightly", "nightly.yaml", "--dry-run", expect=2)
-    assert (preview["sweeps"], preview["problems"][0]["spec"]) == (["unlucky", "spec"], "bad.yaml")
+    assert (len(preview["due"]), preview["broken"], preview["remove"]) == (3, ["bad.yaml"], [])
     assert sorted(mixed.store.rglob("*")) == before
 
 

@@ -26,6 +26,10 @@ def test_three_keys_are_enough_and_the_file_gives_the_name(tmp_path):
     assert [entry.spec for entry in file.sweeps] == ["fft.yaml", "stack.yaml"]
 
 
+def test_files_named_in_another_script_do_not_share_their_nights(tmp_path):
+    assert len({load(tmp_path, THREE_KEYS, name).name for name in ("ночь.yaml", "夜.yaml")}) == 2
+
+
 def test_a_file_may_be_typed_loosely(tmp_path):
     file = load(
         tmp_path,
@@ -57,6 +61,7 @@ def test_a_file_may_be_typed_loosely(tmp_path):
         ("time_budget: 5", "with its unit"),
         ("keep_nights: 0", "keep_nights: should be greater"),
         ("webhook: hooks.example.com/s3cr3t", "webhook: should be an address"),
+        ("webhook: {env: 'https://example.com/s3cr3t'}", "should be the name of a variable"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(tmp_path, line, message):
