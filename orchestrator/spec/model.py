@@ -246,10 +246,9 @@ class Spec(Section):
                 raise KeyProblem(("arms", name, "binary"), "goes with a `google_benchmark`")
         if self.implied and not isinstance(self.benchmark, Existing):
             known = {name for block in self.cases for name in block.param_names()}
-            if name := min(self.implied.keys() - known, default=None):
-                raise KeyProblem(
-                    ("implied", name), f"no case has this param; {suggest(name, known)}"
-                )
+            if unknown := min(self.implied.keys() - known, default=None):
+                message = f"no case has this param; {suggest(unknown, known)}"
+                raise KeyProblem(("implied", unknown), message)
         return self
 
     @property

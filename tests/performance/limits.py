@@ -4,6 +4,7 @@ python -m tests.performance.limits [--only TEXT]
 
 Input just inside a limit must be planned, and input past it refused with that limit's message.
 The exit code is 1 if any is not. It needs Linux, 4 GiB of memory and a few minutes.
+A peak is never shown as less than this script's own memory, which a child starts with.
 """
 
 import argparse

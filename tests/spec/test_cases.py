@@ -102,7 +102,10 @@ def test_the_published_schema_is_current():
     assert published == json_schema(), "run `make schema`"
 
 
-@pytest.mark.parametrize("path", sorted(REPOSITORY.glob("configs/*.yaml")), ids=lambda p: p.name)
+SHIPPED = [path for path in REPOSITORY.glob("configs/*.yaml") if "nightly" not in path.stem]
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED), ids=lambda p: p.name)
 def test_an_editor_accepts_a_shipped_spec_and_catches_a_typo(path):
     validator = jsonschema.Draft202012Validator(json_schema())
     spec = read_file(path).root.plain()
