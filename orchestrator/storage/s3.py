@@ -87,6 +87,10 @@ class S3Storage(Storage):
         inside = [entry.path.partition("/")[2] for entry in entries if entry.is_file]
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             list(pool.map(self._bucket.delete, [*inside, self._prefix + name]))
+        if entries:  # Some servers, such as SeaweedFS, keep a folder that has been emptied.
+            folders = [entry.path for entry in entries if not entry.is_file]
+            for folder in sorted([*folders, self._path(name)], reverse=True):
+                self._bucket.delete(f"{folder.partition('/')[2]}/")
 
     @contextlib.contextmanager
     def lock(self, name: str) -> Iterator[None]:

@@ -1,0 +1,84 @@
+"""What the manual and the help tell a user to type is accepted by the product."""
+
+import contextlib
+import re
+import shlex
+
+import pytest
+import typer.main
+
+from orchestrator.cli.app import app
+from orchestrator.nightly.file import NightlyFile
+from orchestrator.spec.document import parse
+from orchestrator.spec.model import Spec
+from orchestrator.spec.validation import validate
+from tests.support.project import REPOSITORY
+
+PAGES = {path: path.read_text() for path in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]}
+COMMANDS = typer.main.get_command(app).commands
+VISIBLE = [name for name, command in COMMANDS.items() if not command.hidden]
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+
+
+def blocks(text, language):
+    return re.findall(rf"^```(?:{language})\n(.*?)^```", text, re.M | re.S)
+
+
+def assert_is_accepted(line):
+    words = shlex.split(re.split(r"\s[|>&]", line)[0], comments=True)
+    name, *arguments = words[1:]
+    if not name.startswith("--"):
+        COMMANDS[name].make_context(name, arguments)
+
+
+def anchors(text):
+    headings = re.findall(r"^#+ (.*)", re.sub(r"^```.*?^```", "", text, flags=re.M | re.S), re.M)
+    return {re.sub(r"[^\w\- ]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+@pytest.mark.parametrize("name", VISIBLE)
+def test_each_command_has_a_valid_example_and_is_in_the_manual(name):
+    examples = re.findall(r"Example:\s+`([^`]+)`", COMMANDS[name].help)
+    assert examples
+    for example in examples:
+        assert_is_accepted(example)
+    assert f"`sweep {name}" in PAGES[REPOSITORY / "docs/commands.md"]
+
+
+@every_page
+def test_the_commands_parse_the_python_compiles_and_the_yaml_is_valid(page):
+    for block in blocks(PAGES[page], "sh|console"):
+        for line in re.findall(r"^(?:\$ |\w+=\S+ )*(sweep [a-z-].*)", block.replace("\\\n", ""), re.M):
+            assert_is_accepted(line)
+    for block in blocks(PAGES[page], "python"):
+        compile(block, page.name, "exec")
+    for block in blocks(PAGES[page], "yaml"):
+        if "apiVersion:" in block or "runs-on:" in block:
+            continue  # another tool's
+        is_nightly = page.name == "nightly.md" or "sweeps:" in block
+        # Most blocks are parts of a file, so they get what they leave out.
+        needed = {"schedule": '"0 2 * * *"', "sweeps": "[a.yaml]"} if is_nightly else {"benchmark": "fft"}
+        rest = "".join(f"{key}: {value}\n" for key, value in needed.items() if not re.search(rf"^{key}:", block, re.M))
+        assert validate(parse((block + rest).encode(), page.name), NightlyFile if is_nightly else Spec)
+
+
+@every_page
+def test_each_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)(?:#([^)]*))?\)", PAGES[page]):
+        path = (page.parent / target).resolve() if target else page
+        assert path.exists(), target
+        assert not anchor or anchor in anchors(path.read_text()), f"{target}#{anchor}"
+
+
+def test_the_readmes_own_sweep_runs_and_loads_in_pandas(project):
+    readme = PAGES[REPOSITORY / "README.md"]
+    for block in blocks(readme, "python|yaml"):
+        if name := re.match(r"# (\w+\.(py|yaml))\n", block):
+            project.write(name[1], block)
+    project.sweep("submit", "scale.yaml", "--set=measure={rounds: 1, min_time: 0}")
+    project.sweep("download", "latest", "-o", "scale.parquet")
+    [analysis] = [block for block in blocks(readme, "python") if "read_parquet" in block]
+    names = {}
+    with contextlib.chdir(project.folder):
+        exec(analysis.partition(".plot(")[0], names)
+    assert names["times"].shape == (2, 2)
