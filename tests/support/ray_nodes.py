@@ -13,6 +13,14 @@ from orchestrator.cluster.private_ray import loopback_environment
 _SMALL = {"object_store_memory": 80 * 2**20}
 
 
+def _as_plain_ray(folder):
+    """Hides a package of `ray[default]`, whose further daemons are slow to start on each node."""
+    (folder / "plain").mkdir()
+    (folder / "plain/aiohttp_cors.py").write_text("raise ImportError")
+    paths = [str(folder / "plain"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return {"PYTHONPATH": os.pathsep.join(paths)}
+
+
 class RayNodes:
     """A head that declares no CPU, and the workers that a test adds."""
 
@@ -20,7 +28,7 @@ class RayNodes:
         self.env = loopback_environment(folder)
         self._process = subprocess.Popen(
             [sys.executable, "-P", __file__],
-            env=os.environ | self.env,
+            env=os.environ | self.env | _as_plain_ray(folder),
             cwd=folder,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
