@@ -14,7 +14,9 @@ from orchestrator.spec.model import Spec
 from orchestrator.spec.validation import validate
 from tests.support.project import REPOSITORY
 
-PAGES = {path: path.read_text() for path in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]}
+PAGES = {
+    path: path.read_text() for path in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
+}
 COMMANDS = typer.main.get_command(app).commands
 VISIBLE = [name for name, command in COMMANDS.items() if not command.hidden]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
@@ -48,18 +50,21 @@ def test_each_command_has_a_valid_example_and_is_in_the_manual(name):
 @every_page
 def test_the_commands_parse_the_python_compiles_and_the_yaml_is_valid(page):
     for block in blocks(PAGES[page], "sh|console"):
-        for line in re.findall(r"^(?:\$ |\w+=\S+ )*(sweep [a-z-].*)", block.replace("\\\n", ""), re.M):
+        for line in re.findall(
+            r"^(?:\$ |\w+=\S+ )*(sweep [a-z-].*)", block.replace("\\\n", ""), re.M
+        ):
             assert_is_accepted(line)
     for block in blocks(PAGES[page], "python"):
         compile(block, page.name, "exec")
     for block in blocks(PAGES[page], "yaml"):
         if "apiVersion:" in block or "runs-on:" in block:
             continue  # another tool's
-        is_nightly = page.name == "nightly.md" or "sweeps:" in block
+        is_nightly = "sweeps:" in block
         # Most blocks are parts of a file, so they get what they leave out.
-        needed = {"schedule": '"0 2 * * *"', "sweeps": "[a.yaml]"} if is_nightly else {"benchmark": "fft"}
-        rest = "".join(f"{key}: {value}\n" for key, value in needed.items() if not re.search(rf"^{key}:", block, re.M))
-        assert validate(parse((block + rest).encode(), page.name), NightlyFile if is_nightly else Spec)
+        rest = "" if is_nightly or re.search("^benchmark:", block, re.M) else "benchmark: fft\n"
+        assert validate(
+            parse((block + rest).encode(), page.name), NightlyFile if is_nightly else Spec
+        )
 
 
 @every_page
@@ -80,5 +85,5 @@ def test_the_readmes_own_sweep_runs_and_loads_in_pandas(project):
     [analysis] = [block for block in blocks(readme, "python") if "read_parquet" in block]
     names = {}
     with contextlib.chdir(project.folder):
-        exec(analysis.partition(".plot(")[0], names)
+        exec(analysis.partition("times.plot(")[0], names)
     assert names["times"].shape == (2, 2)
