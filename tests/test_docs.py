@@ -28,7 +28,7 @@ def blocks(text, language):
 
 def assert_is_accepted(line):
     words = shlex.split(re.split(r"\s[|>&]", line)[0], comments=True)
-    name, *arguments = words[1:]
+    name, *arguments = words[words.index("sweep") + 1 :]
     if not name.startswith("--"):
         COMMANDS[name].make_context(name, arguments)
 
@@ -59,6 +59,8 @@ def test_the_commands_parse_the_python_compiles_and_the_yaml_is_valid(page):
     for block in blocks(PAGES[page], "yaml"):
         if "apiVersion:" in block or "runs-on:" in block:
             continue  # another tool's
+        if block.startswith("where:"):
+            continue  # It names params that only the text around it has.
         is_nightly = "sweeps:" in block
         # Most blocks are parts of a file, so they get what they leave out.
         rest = "" if is_nightly or re.search("^benchmark:", block, re.M) else "benchmark: fft\n"
