@@ -11,7 +11,7 @@ from orchestrator.formatting import format_params
 from orchestrator.spec import limits
 from orchestrator.spec.conditions import Condition
 from orchestrator.spec.model import Block, Spec
-from orchestrator.spec.problems import KeyProblem
+from orchestrator.spec.problems import KeyProblem, suggest
 
 _TOO_MUCH = (
     f"the params of all cases pass {limits.MAX_PARAMS_CHARS // 2**20} MiB; use smaller values"
@@ -53,6 +53,7 @@ def placements(spec: Spec) -> list[tuple[str, int]]:
 
 
 def expand(spec: Spec) -> list[Case]:
+    _check_implied(spec)
     total = sum(map(_count, spec.cases)) * len(placements(spec))
     if total > limits.MAX_CASES:
         count = f"{total:,}" if total < 10**15 else "over 10^15"
@@ -74,6 +75,13 @@ def expand(spec: Spec) -> list[Case]:
     if problems:
         raise ExpansionError(problems)
     return cases.cases()
+
+
+def _check_implied(spec: Spec) -> None:
+    known = {name for block in spec.cases for name in block.param_names()}
+    if name := min(spec.implied.keys() - known, default=None):
+        message = f"no case has this param; {suggest(name, known)}"
+        raise ExpansionError([KeyProblem(("implied", name), message)])
 
 
 def _count(block: Block) -> int:

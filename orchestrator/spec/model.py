@@ -27,7 +27,7 @@ from orchestrator.spec.fields import (
     one_or_more,
 )
 from orchestrator.spec.fuzz import Fuzz
-from orchestrator.spec.problems import KeyProblem, suggest
+from orchestrator.spec.problems import KeyProblem
 
 Device = Literal["cpu", "cuda"]
 Params = dict[ParamName, JsonValue]
@@ -244,11 +244,6 @@ class Spec(Section):
                 )
             if arm.binary and not is_binary:
                 raise KeyProblem(("arms", name, "binary"), "goes with a `google_benchmark`")
-        if self.implied and not isinstance(self.benchmark, Existing):
-            known = {name for block in self.cases for name in block.param_names()}
-            if unknown := min(self.implied.keys() - known, default=None):
-                message = f"no case has this param; {suggest(unknown, known)}"
-                raise KeyProblem(("implied", unknown), message)
         return self
 
     @property
