@@ -80,23 +80,40 @@ def test_a_cancelled_run_is_not_resumed(tmp_path, clock):
     assert (night.outcome, night.sweeps[0].message) == ("unfinished", "Its run was cancelled.")
 
 
-def test_a_slowdown_that_cannot_be_rerun_is_suspected_and_has_its_versions(tmp_path, clock):
+def nights_with_a_slowdown(nightly, clock):
     noise = random.Random(0)
-
-    def trials(slow, version):
-        return [
+    for days in range(10, -1, -1):
+        slow, version = (1, "2.13.0") if days else (1.5, "2.14.0")
+        trials = [
             trial(case(n=n), factor * noise.gauss(1e-3, 5e-6), round, torch_version=version)
             for n, factor in ((1, 1), (2, slow))
             for round in range(3)
         ]
+        run = store_run(nightly, clock.time - timedelta(days), trials)
+    return run
 
-    earlier = make_nightly(tmp_path)
-    for days in range(1, 11):
-        store_run(earlier, clock.time - timedelta(days), trials(1, "2.13.0"))
-    night, digest = night_with(tmp_path, clock, trials(1.5, "2.14.0"))
+
+def test_a_slowdown_that_cannot_be_rerun_is_suspected_and_has_its_versions(tmp_path, clock):
+    nightly = make_nightly(tmp_path, sweeps=["example.yaml"])
+    nights_with_a_slowdown(nightly, clock)
+    night = run_once(nightly)
     assert (night.outcome, night.exit_code(fail_on_regression=True)) == ("suspected", 0)
     for text in ("1 suspected slowdown", "n=2", "torch 2.13.0", "torch 2.14.0", "sweep history"):
-        assert text in digest
+        assert text in nightly.nights.read_digest(night.night_id)
+
+
+def test_a_confirmed_slowdown_is_a_regression_and_trips_the_gate(tmp_path, clock):
+    nightly = make_nightly(tmp_path, sweeps=["example.yaml"])
+    labels = {"confirms": nights_with_a_slowdown(nightly, clock).run_id}
+    pairs = [
+        trial(case(n=2), seconds + round * 1e-6, round, arm=arm)
+        for round in range(6)
+        for arm, seconds in (("before", 1e-3), ("after", 1.5e-3))
+    ]
+    write_run(nightly.store, pairs, labels=labels, spec={"arms": {"before": {}, "after": {}}})
+    night = run_once(nightly)
+    assert night.outcome == "regressed"
+    assert [night.exit_code(fail_on_regression=gate) for gate in (False, True)] == [0, 3]
 
 
 def test_a_message_stays_text_in_the_digest_and_the_post(tmp_path, clock, hook):
