@@ -7,7 +7,7 @@ movement, which is the median over the series, is taken out of each and watched 
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -157,7 +157,8 @@ class _Watch:
         before, began = runs[-span - 1], runs[-span]
         if is_drift:
             share = share_of_rise(int(own.length[row]), nights, span)
-            estimate = Estimate(*(log / share for log in astuple(estimate)[:3]), estimate.p_value)
+            low, high = estimate.log_low / share, estimate.log_high / share
+            estimate = Estimate(estimate.log_ratio / share, low, high, estimate.p_value)
         creep = self._creeps.get(row)
         could_be_ramp = lead > -_CLEARLY
         if could_be_ramp and creep and creep.is_slower == is_slower and own.length[row] < WINDOW:
@@ -177,7 +178,7 @@ class _Watch:
 def _is_change(split: Split, risk: float, margin: float, at_once: float) -> Mask:
     least = _least_shift(split.nights, margin)
     is_large = np.abs(split.shift) > np.where(split.nights == 1, max(at_once, margin), least)
-    large = Split(*(column[is_large] for column in split))
+    large = Split._make(column[is_large] for column in split)
     is_change: Mask = is_large.copy()
     # Most of the risk goes to the earliest look, since the later ones are many.
     is_change[is_large] = large.p_values() < np.where(large.nights <= 2, risk, risk / 8)
@@ -197,7 +198,7 @@ def _ramp_of(levels: Levels, row: int, nights: int) -> tuple[float, int]:
 def _discoveries(p_values: Floats) -> Mask:
     ordered = np.sort(p_values)
     passing = ordered[ordered * len(ordered) <= _FALSE_DISCOVERIES * np.arange(1, len(ordered) + 1)]
-    return p_values <= passing.max(initial=-1.0)
+    return p_values <= float(passing.max(initial=-1.0))
 
 
 def _estimate(split: Split, index: int) -> Estimate:

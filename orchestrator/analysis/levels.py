@@ -111,18 +111,18 @@ class Levels:
         sums = (self.values[rows] + offsets)[:, ::-1].cumsum(axis=1)
         each = np.arange(len(rows))
         after, total = sums[each, nights - 1], sums[each, length - 1]
+        shift = after / nights - (total - after) / earlier
         noise, freedom = self.noise[rows, -nights - 1], self.freedom[rows, -nights - 1]
         memory = self._memory[self.runs[rows, -nights - 1]]
         # Little was known before a change in a series' first nights, so the later ones must tell.
         is_early = (nights > 2) & (freedom < np.minimum(_WELL_KNOWN, length / 1.5))
-        for index in np.flatnonzero(is_early).tolist():
+        for index in np.flatnonzero(is_early & (np.abs(shift) > 1.5 * noise)).tolist():
             sides = np.split(self.values[rows[index], -length[index] :], [earlier[index]])
             residuals = np.concatenate([side - side.mean() for side in sides])[None]
             freedom[index] = length[index]
             noise[index] = noise_about_two_levels(residuals)
             memory[index] = estimate_memory(residuals)
         variance = variance_of_mean(nights, memory) + variance_of_mean(earlier, memory)
-        shift = after / nights - (total - after) / earlier
         return Split(nights, shift, noise * np.sqrt(variance), freedom)
 
     def restart(self, row: int, nights: int) -> None:

@@ -41,7 +41,7 @@ def noise_about_two_levels(residuals: Floats) -> float:
 def estimate_memory(residuals: Floats) -> float:
     """The correlation of a night with the next, erring high. Signs keep outliers from counting."""
     products = residuals[:, 1:] * residuals[:, :-1]
-    alike, unlike = np.count_nonzero(products > 0), np.count_nonzero(products < 0)
+    alike, unlike = int((products > 0).sum()), int((products < 0).sum())
     pairs = max(alike + unlike, 1)
     excess = (alike - unlike) / pairs + 1.5 / math.sqrt(pairs)
     return min(math.sin(math.pi / 2 * min(max(excess, 0), 1)), _LONGEST_MEMORY)
