@@ -16,7 +16,7 @@ from orchestrator.nightly.nights import Nights
 from orchestrator.results import read_runs
 from orchestrator.store.runs import Store
 from tests.support.stored import case, trial, write_run
-from tests.web.support import write_night
+from tests.web.support import serving, write_night
 
 
 class UrlReader(HTTPFileSystem):
@@ -43,6 +43,20 @@ def test_a_served_store_reads_as_its_folder_does(site):
     )
     assert here.equals(there)
     assert Nights(remote.storage, "main").latest() == site.night
+
+
+def test_a_store_on_s3_is_served_too(s3):
+    store = Store(s3)
+    finished, unfinished = one_run(store), one_run(store, finished=False)
+    write_night(store, digest="From the bucket")
+    with serving(store) as http:
+        assert http.get(dataset_path(finished), headers={"Range": "bytes=-4"}).content == b"PAR1"
+        remote = Store(str(http.base_url))
+        runs = [remote.run(run.run_id) for run in (finished, unfinished)]
+        assert len(read_runs(runs, by_case=False).read_all()) == 2
+        assert http.get("/store/r20200101-000000-000000/journal").status_code == 404
+        assert "1 ms" in http.get(f"/runs/{unfinished.run_id}").text
+        assert "From the bucket" in http.get("/nights").text
 
 
 def test_a_dataset_comes_with_its_checksum(site):
