@@ -7,11 +7,14 @@ from pydantic import Field
 
 from orchestrator.reports import history as words
 from orchestrator.reports import wording
+from orchestrator.web.catalogue import Entry
 from orchestrator.web.context import SiteOf
 from orchestrator.web.nightlies import digest_as_html, find_nightly, latest_nights, read_nights
 from orchestrator.web.queries import HistoryQuery, NightsQuery
 from orchestrator.web.rendering import page
 from orchestrator.web.timeline import tone
+
+_LATEST_RUNS = 90
 
 router = APIRouter(include_in_schema=False)
 
@@ -29,6 +32,10 @@ def history(
         if not listing.entries:
             return page(request, "nothing.html", section="History", command="sweep submit SPEC")
         query.name = listing.entries[0].name
+    entries = listing.select(query.selection)
+    is_shortened = _is_long(entries, query)
+    if is_shortened:
+        query.since = entries[_LATEST_RUNS - 1].created_at.date()
     timeline = site.timeline(query.selection)
     selected = timeline.select(query)
     return page(
@@ -36,6 +43,7 @@ def history(
         "history.html",
         query=query,
         names=listing.names,
+        first_day=entries[-1].created_at.date() if is_shortened else None,
         timeline=timeline,
         total=len(selected),
         shown=selected[query.part],
@@ -43,6 +51,13 @@ def history(
         wording=wording,
         tone=tone,
     )
+
+
+def _is_long(entries: list[Entry], query: HistoryQuery) -> bool:
+    """Whether to begin with the latest runs, since a year of large ones is slow to read."""
+    # A change is found only with enough runs before it.
+    recent = [entry.run_id for entry in entries[: _LATEST_RUNS // 3]]
+    return len(entries) > _LATEST_RUNS and not query.since and query.found in (None, *recent)
 
 
 @router.get("/nights")

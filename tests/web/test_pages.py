@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from orchestrator.web import scatter
+from orchestrator.web import history_pages, scatter
 from tests.support.stored import case, trial, write_run
 from tests.web.support import MARKUP, serving
 
@@ -68,6 +68,14 @@ def test_history_marks_the_change_and_fits_a_phone(site, page):
     expect(page.locator(".annotation-text")).to_have_text(re.compile(r"1\.(49|50)\dx"))
     expect(page.locator(".finding")).to_contain_text("1 suspected slowdown")
     assert page.evaluate("document.documentElement.scrollWidth") == 380
+
+
+def test_a_long_history_opens_on_its_latest_runs_and_links_to_the_rest(site, monkeypatch):
+    monkeypatch.setattr(history_pages, "_LATEST_RUNS", 5)
+    latest = site.http.get("/history?name=fft").text
+    assert "over 5 runs" in latest
+    everything = html.unescape(re.search(r'href="([^"]*)">Show all', latest)[1])
+    assert "over 16 runs" in site.http.get(f"/history{everything}").text
 
 
 def test_progress_is_followed_without_a_reload(store, http, page):

@@ -33,4 +33,5 @@ function drawSeries(plot, runs, { case: caseId, times, texts, marks }) {
 }
 
 const { runs, series } = JSON.parse(document.getElementById("data").textContent);
-document.querySelectorAll(".plot").forEach((plot, index) => drawSeries(plot, runs, series[index]));
+// One at a time, so that the first can be seen while the rest are drawn.
+document.querySelectorAll(".plot").forEach((plot, index) => setTimeout(drawSeries, 0, plot, runs, series[index]));
