@@ -84,24 +84,32 @@ def test_a_frozen_agent_is_replaced_and_its_trial_is_not_blamed(project):
 
 
 def test_gpu_nodes_scaled_to_zero_are_asked_for_and_losing_the_last_exits_4(project, nodes):
-    project.cases([0, 1], devices=["cpu", "cuda"], nodes={"wait": 20})
+    project.cases([0, 1], devices=["cpu", "cuda"], nodes={"wait": 200})
     driver = project.start("submit", "spec.yaml")
     wait_until(lambda: project.journalled() == 2)
     [drained] = project.agents()
     wait_until(lambda: {"CPU": 1, "GPU": 1} in nodes.demand() and not psutil.pid_exists(drained))
 
-    project.hold.touch()
     gpu_node = nodes.add(num_cpus=1, num_gpus=1)
-    wait_until(lambda: project.agents("cuda"))
+    finish(driver)
+    assert [status for *_, status in outcomes(project)] == ["ok"] * 4
+    shutil.rmtree(project.store)
+
+    project.hold.touch()
+    earlier = len(project.agents("cuda"))
+    project.cases([0, 1], devices=["cuda"])
+    driver = project.start("submit", "spec.yaml")
+    wait_until(lambda: len(project.agents("cuda")) > earlier)
     nodes.kill(gpu_node)
     assert "No node is left that can run 2 cases" in finish(driver, 4).stderr
-    assert project.journalled() == 2
+    assert project.journalled() == 0
 
     project.hold.unlink()
     replacement = nodes.add(num_cpus=1, num_gpus=1)
     project.sweep("resume", "latest")
-    assert [status for *_, status in outcomes(project)] == ["ok"] * 4
-    assert {row["node"][-8:] for row in project.rows() if row["device"] == "cuda"} == {replacement}
+    assert [(row["node"][-8:], row["status"]) for row in project.rows()] == [
+        (replacement, "ok")
+    ] * 2
     nodes.kill(replacement)
 
 

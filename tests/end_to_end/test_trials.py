@@ -71,10 +71,10 @@ def test_each_trial_is_a_process_and_each_round_has_new_templates(reported):
     assert len(first) == len({row["node"] for row in reported.timed if row["round"] == 0})
 
 
-def test_each_round_has_its_own_order(reported):
+def test_cases_do_not_run_in_the_order_of_the_plan(reported):
     in_order = sorted((r for r in reported.timed if r["threads"] == 1), key=lambda r: r["at"])
-    first, second = ([r["param_index"] for r in in_order if r["round"] == n] for n in (0, 1))
-    assert sorted(first) != first != second
+    first = [row["param_index"] for row in in_order if row["round"] == 0]
+    assert sorted(first) != first
 
 
 @linux_only

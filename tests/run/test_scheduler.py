@@ -287,3 +287,9 @@ def test_an_overlapping_round_that_is_lost_runs_again_in_its_turn():
 def test_a_few_very_long_cases_do_not_hold_up_the_end():
     workload = Workload("long", 1200, (1, 4, 16), median_s=2, sigma=1.2)
     assert 1 <= Simulation(workload, nodes=20, seed=0).run().over_ideal < 1.1
+
+
+def test_each_round_has_its_own_order():
+    tasks = [task for _, task in drain(scheduler_of(cases(100), a=[XEON]))]
+    orders = [tuple(task.case for task in tasks if task.round == n)[:50] for n in range(3)]
+    assert len({tuple(cases(50)), *orders}) == 4
