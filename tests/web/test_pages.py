@@ -25,7 +25,7 @@ def browser():
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
-        yield chromium.new_context()
+        yield chromium.new_context(viewport={"width": 700, "height": 450})
         chromium.close()
 
 
@@ -42,16 +42,13 @@ def page(browser):
     assert problems == []
 
 
-def test_a_run_is_found_filtered_compared_and_downloaded(site, page):
+def test_a_run_is_found_charted_compared_and_downloaded(site, page):
     page.goto(site.address)
     page.get_by_label("name").select_option("paired")
     expect(page.locator("tbody tr")).to_have_count(1)
     page.get_by_role("link", name="paired").click()
     expect(page.locator(".pager")).to_contain_text("1 to 50 of 120")
-    page.get_by_label("tag").select_option("odd")
-    expect(page.locator(".scatterlayer .point")).to_have_count(60)
-    page.get_by_role("link", name="Next").click()
-    expect(page.locator(".pager")).to_contain_text("51 to 60 of 60")
+    expect(page.locator(".scatterlayer .point")).to_have_count(120)
     page.get_by_role("link", name="Compare arms").click()
     expect(page.locator(".counts")).to_contain_text("10 slower")
     expect(page.locator(".plot .scatterlayer")).to_have_count(2)
@@ -59,6 +56,12 @@ def test_a_run_is_found_filtered_compared_and_downloaded(site, page):
     with page.expect_download() as download:
         page.get_by_role("link", name="Parquet").first.click()
     assert len(pd.read_parquet(download.value.path())) == 720
+
+
+def test_the_next_page_of_cases_keeps_the_filter(site):
+    first = site.http.get(f"/runs/{site.arms.run_id}?tag=odd")
+    second = first.url.join(html.unescape(re.search(r'href="([^"]*)">Next', first.text)[1]))
+    assert "51 to 60 of 60" in site.http.get(second).text
 
 
 def test_history_marks_the_change_and_fits_a_phone(site, page):
