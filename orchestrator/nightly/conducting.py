@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from orchestrator.errors import SweepError
 from orchestrator.formatting import plural
 from orchestrator.nightly import clock, webhook
-from orchestrator.nightly.digest import render_digest
+from orchestrator.nightly.digest import render_digest, standing
 from orchestrator.nightly.labels import settle_labels
 from orchestrator.nightly.nightly import Nightly
 from orchestrator.nightly.nights import Night, Outcome, SweepResult
@@ -80,7 +80,7 @@ def _run_sweeps(nightly: Nightly, night: Night) -> None:
             Sweep(nightly, night, entry, result).advance(taken)
         except (SweepError, OSError) as error:
             result.state, result.message = "unfinished", str(error)
-        nightly.say(f"{result.name}: {result.state}. {result.message}".rstrip())
+        nightly.say(f"{result.name}: {standing(result)}. {result.message}".rstrip())
         nightly.nights.write(night)
 
 

@@ -72,17 +72,20 @@ def _urgency(sweep: SweepResult) -> tuple[bool, ...]:
     return not sweep.regressions, is_fine, not sweep.suspected, sweep.state == "skipped"
 
 
+def standing(sweep: SweepResult) -> str:
+    if sweep.state == "passed" and (sweep.regressions or sweep.suspected):
+        return "regressed" if sweep.regressions else "suspected"
+    return sweep.state
+
+
 def _sweep_blocks(nightly: Nightly, sweep: SweepResult) -> list[str]:
-    state: str = sweep.state
-    if state == "passed" and (sweep.regressions or sweep.suspected):
-        state = "regressed" if sweep.regressions else "suspected"
     shown = sweep.failures[:_FAILURES_SHOWN]
     failures = [f"- {_failure(failure)}" for failure in shown]
     if (rest := sweep.tally.failed + sweep.required_skips - len(shown)) > 0 and shown:
         failures.append(f"- And {rest:,} more.")
     lines = sweep.message.strip().splitlines()[-_MESSAGE_LINES:]
     return [
-        f"## {_escape(sweep.name)}: {state}",
+        f"## {_escape(sweep.name)}: {standing(sweep)}",
         _tally(sweep),
         "\n".join(f"    {one_line(line, _TEXT_LIMIT)}" for line in lines),  # Indented, so code.
         "\n".join(failures),
