@@ -1,7 +1,6 @@
 """Arguments that several commands share."""
 
 import os
-import re
 import shlex
 from datetime import date
 from pathlib import Path
@@ -12,17 +11,15 @@ import typer
 from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import completion
 from orchestrator.errors import UsageError
+from orchestrator.nightly.duration import parse_duration
 from orchestrator.shipped import locate
 
 
 def _duration(text: str) -> float:
-    number = r"(\d+(?:\.\d+)?)"
-    match = re.fullmatch(rf"(?:{number}h)?(?:{number}m)?(?:{number}s?)?", text.replace(" ", ""))
-    if not match or not any(match.groups()):
-        raise typer.BadParameter(f"write a time such as 90s, 45m or 1h30m, not {text!r}")
-    return sum(
-        float(part or 0) * unit for part, unit in zip(match.groups(), (3600, 60, 1), strict=True)
-    )
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def _day(text: str) -> date:

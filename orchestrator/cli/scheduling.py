@@ -9,6 +9,7 @@ import typer
 from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import options
 from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
+from orchestrator.cli.planning import print_warnings
 from orchestrator.errors import ExitCode, UsageError
 from orchestrator.formatting import plural
 from orchestrator.shipped import locate
@@ -68,7 +69,7 @@ def nightly(
         raise UsageError("--fail-on-regression needs --once, since a scheduler does not exit.")
 
     from orchestrator.nightly.nightly import Nightly
-    from orchestrator.nightly.scheduler import Scheduler
+    from orchestrator.nightly.scheduler import NightlyScheduler
     from orchestrator.nightly.turns import run_once
     from orchestrator.nightly.webhook import webhook_url
     from orchestrator.store.runs import Store
@@ -87,7 +88,7 @@ def nightly(
             night = run_once(subject, again=again)
             _report(subject, night, as_json)
             raise typer.Exit(night.exit_code(fail_on_regression=fail_on_regression))
-        scheduler = Scheduler(subject)
+        scheduler = NightlyScheduler(subject)
         _check_sweeps(subject)  # Now, while someone is looking.
         for night in scheduler.nights():
             _report(subject, night, as_json)
@@ -132,7 +133,6 @@ def _preview(subject: "Nightly", as_json: bool) -> ExitCode:
 def _check_sweeps(subject: "Nightly") -> list[str]:
     """Says how each spec stands, and returns those that would fail a night."""
     from orchestrator.nightly.launch import plan_entry
-    from orchestrator.nightly.optional import OptionalCases
 
     names: list[str] = []
     broken = []
@@ -140,11 +140,13 @@ def _check_sweeps(subject: "Nightly") -> list[str]:
         try:
             plan = plan_entry(subject, entry, names)
         except UsageError as error:
-            is_optional = OptionalCases([*entry.optional, *subject.file.optional]).everything
-            broken += [] if is_optional else [entry.spec]
-            subject.say(f"{entry.spec} is {'skipped' if is_optional else 'broken'}: {error}")
+            broken += [] if entry.may_be_broken else [entry.spec]
+            subject.say(
+                f"{entry.spec} is {'skipped' if entry.may_be_broken else 'broken'}: {error}"
+            )
         else:
             names.append(plan.name)
             cases = plural(len(plan.cases), "case") if plan.cases else "its benchmark's own cases"
             subject.say(f"{entry.spec}: {cases}")
+            print_warnings(plan)
     return broken

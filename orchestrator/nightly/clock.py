@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-_LOOK_EVERY_S = 5
+_LOOK_EVERY_S = 1
 
 
 class OutOfTime(BaseException):

@@ -51,9 +51,9 @@ def outcome_of(sweeps: list[SweepResult]) -> Outcome:
 
 def _results_so_far(nightly: Nightly, night: Night) -> list[SweepResult]:
     """One for each sweep of the file, which may have been edited since the night began."""
-    specs = [entry.spec for entry in nightly.file.sweeps]
-    if specs == [result.spec for result in night.sweeps]:
+    if nightly.has_sweeps_of(night):
         return night.sweeps
+    specs = [entry.spec for entry in nightly.file.sweeps]
     return [SweepResult(spec=spec, name=PurePosixPath(spec).stem) for spec in specs]
 
 

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import posixpath
 import re
+import shlex
 import zoneinfo
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -22,6 +24,7 @@ from pydantic import (
 )
 
 from orchestrator.nightly import placeholders
+from orchestrator.nightly.duration import parse_duration
 from orchestrator.nightly.nights import NIGHTLY_NAME
 from orchestrator.nightly.optional import parse_condition
 from orchestrator.spec.document import read_file
@@ -39,6 +42,7 @@ _SHORTHANDS = {
 _CRON_ADVICE = 'write minute, hour, day, month and weekday, as in "30 2 * * *" for 02:30 each day'
 _OWN_LABELS = ("night", "nightly", "confirms", "bisect")
 _SECTIONS = ("measure", "nodes", "env")
+_LONGEST_BUDGET_S = 366 * 86_400
 
 
 def _check_schedule(text: str) -> str:
@@ -77,6 +81,8 @@ def _check_label(name: str) -> str:
 
 
 def _check_condition(text: str) -> str:
+    if text.strip().isidentifier() and text not in ("true", "false"):
+        raise ValueError(f"`{text}` is a name, not a test; write one such as device == 'cuda'")
     parse_condition(text)
     return text
 
@@ -98,15 +104,18 @@ def check_url(url: str) -> str:
     raise ValueError("should be an address that starts with https:// or http://")
 
 
-def _read_duration(value: Any) -> timedelta:
-    number = r"(\d{1,5}(?:\.\d+)?)"
-    match = re.fullmatch(
-        rf"(?:{number}h)?(?:{number}m)?(?:{number}s)?", str(value).replace(" ", "")
-    )
-    hours, minutes, seconds = (float(part or 0) for part in match.groups()) if match else (0, 0, 0)
-    if not hours + minutes and seconds < 1:
+def _read_budget(value: Any) -> timedelta:
+    if str(value)[-1:].isdigit():  # `5` or `1h30` is hardly meant in seconds.
         raise ValueError("write a time with its unit, such as 5h, 45m or 1h30m")
-    return timedelta(hours=hours, minutes=minutes, seconds=seconds)
+    if not 1 <= (seconds := parse_duration(str(value))) <= _LONGEST_BUDGET_S:
+        raise ValueError("should be between a second and a year")
+    return timedelta(seconds=seconds)
+
+
+def _check_spec(path: str) -> str:
+    if re.search(r"\.ya?ml[,;\s]", path):
+        raise ValueError("this is read as one path; write [a.yaml, b.yaml], or align the dashes")
+    return path
 
 
 def _flatten(overrides: dict[str, JsonValue]) -> dict[str, JsonValue]:
@@ -149,10 +158,15 @@ class FromEnvironment(Section):
 class Entry(Section):
     """One sweep of the night."""
 
-    spec: RelativePath
+    spec: Annotated[RelativePath, AfterValidator(_check_spec)]
     tags: Annotated[list[Text], one_or_more(Text, least=0)] = Field([])
     set: Overrides = Field({})
     optional: Conditions = Field([])
+
+    @property
+    def may_be_broken(self) -> bool:
+        """The file's own `optional` does not count, or it would hide a typo in any spec."""
+        return "true" in self.optional
 
 
 def _as_entry(value: Any) -> Any:
@@ -175,7 +189,7 @@ class NightlyFile(Section):
     labels: dict[Annotated[str, AfterValidator(_check_label)], Label] = Field({})
     prepare: Command | None = None
     python: RelativePath | None = None
-    time_budget: Annotated[timedelta, BeforeValidator(_read_duration)] | None = None
+    time_budget: Annotated[timedelta, BeforeValidator(_read_budget)] | None = None
     keep_nights: Count | None = None
     webhook: Webhook | None = None
     dashboard: Url | None = None
@@ -186,10 +200,23 @@ class NightlyFile(Section):
         for key, text in (("prepare", self.prepare), ("python", self.python)):
             if name := placeholders.misspelt(text, known, is_command=key == "prepare"):
                 raise KeyProblem((key,), f"`{{{name}}}` is no label; {suggest(name, known)}")
-        for index, entry in enumerate(self.sweeps):
-            if entry in self.sweeps[:index]:
-                raise KeyProblem(("sweeps", index), f"{entry.spec} is listed twice; remove one")
+        for name, value in self.labels.items():
+            if isinstance(value, str) and (problem := self.problem_with_label(name, value)):
+                raise KeyProblem(("labels", name), problem)
+        runs = [(posixpath.normpath(entry.spec), entry.tags, entry.set) for entry in self.sweeps]
+        for index, run in enumerate(runs):
+            if run in runs[:index]:
+                raise KeyProblem(("sweeps", index), f"{run[0]} is listed twice; remove one")
         return self
+
+    def problem_with_label(self, name: str, value: str) -> str | None:
+        """No quoting would hold in every command: think of `ssh host "build {revision}"`."""
+        if name not in placeholders.names_in(self.prepare) or shlex.quote(value) == value:
+            return None
+        return (
+            f"`prepare` uses it, so it may hold only letters, digits and @%+=:,./_- "
+            f"(got {value[:100]!r})"
+        )
 
 
 def load_nightly(path: Path) -> NightlyFile:
@@ -199,6 +226,9 @@ def load_nightly(path: Path) -> NightlyFile:
         message = "a nightly file is a mapping with a `schedule`, and a list of specs as `sweeps`"
         raise SpecError([*document.problems, document.root.problem((), message)])
     file = validate(document, NightlyFile)
+    # Nobody reads a warning at night. A label is text, whatever it looks like.
+    if doubts := [each for each in document.warnings if each.key[:1] != ("labels",)]:
+        raise SpecError(doubts)
     file.name = file.name or _name_from(path.stem)
     return file
 

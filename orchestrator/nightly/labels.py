@@ -8,6 +8,7 @@ from pathlib import Path
 
 from orchestrator.errors import SweepError
 from orchestrator.nightly import placeholders
+from orchestrator.nightly.launch import environment_of
 from orchestrator.nightly.nightly import Nightly
 from orchestrator.nightly.nights import Night
 from sweeps.harness.processes import describe_exit
@@ -20,13 +21,18 @@ def settle_labels(nightly: Nightly, night: Night) -> None:
     """Raises SweepError only for a label that the build depends on."""
     file = nightly.file
     needed = placeholders.names_in(file.prepare) + placeholders.names_in(file.python)
+    env = os.environ | environment_of(nightly, night)
     for name, source in file.labels.items():
-        if name in night.labels:
-            continue
         try:
-            night.labels[name] = (
-                source if isinstance(source, str) else _output(source.command, nightly.folder)
-            )
+            if name in night.labels:
+                value = night.labels[name]
+            elif isinstance(source, str):
+                value = source
+            else:
+                value = _output(source.command, nightly.folder, env)
+            if why := file.problem_with_label(name, value):
+                raise SweepError(f"gave a value that cannot be used: {why}.")
+            night.labels[name] = value
         except SweepError as error:
             problem = f"The command of the label {name} {error}"
             if name in needed:
@@ -34,11 +40,12 @@ def settle_labels(nightly: Nightly, night: Night) -> None:
             night.note(problem)
 
 
-def _output(command: str, folder: Path) -> str:
+def _output(command: str, folder: Path, env: dict[str, str]) -> str:
     with subprocess.Popen(
         command,
         shell=True,
         cwd=folder,
+        env=env,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

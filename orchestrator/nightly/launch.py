@@ -40,7 +40,7 @@ def overrides_of(nightly: Nightly, night: Night, entry: Entry, plan: Plan) -> di
     file, values = nightly.file, night.labels | {NIGHT: night.night_id}
     overrides: dict[str, Any] = {}
     if file.prepare:
-        overrides["prepare"] = placeholders.fill_command(file.prepare, values)
+        overrides["prepare"] = placeholders.fill(file.prepare, values)
     if file.python:
         python = os.path.expanduser(placeholders.fill(file.python, values))  # noqa: PTH111
         overrides["python"] = str(nightly.folder / python)
@@ -51,9 +51,10 @@ def overrides_of(nightly: Nightly, night: Night, entry: Entry, plan: Plan) -> di
 
 
 def environment_of(nightly: Nightly, night: Night) -> dict[str, str]:
+    """For the night's commands. Their output may reach the store, so they get no webhook."""
     env = {"SWEEP_PREPARE_SCOPE": f"{night.nightly}/{night.night_id}"}
     if isinstance(nightly.file.webhook, FromEnvironment):
-        env[nightly.file.webhook.env] = ""  # A build's output may reach the store.
+        env[nightly.file.webhook.env] = ""
     return env
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.nightly.file import NightlyFile
-from orchestrator.nightly.nights import Nights
+from orchestrator.nightly.nights import Night, Nights
 from orchestrator.nightly.schedule import Schedule
 from orchestrator.store.runs import Store
 
@@ -36,6 +36,9 @@ class Nightly:
         """The same from any working directory."""
         location = self.store.storage.location
         return location if "://" in location else str(Path(location).resolve())
+
+    def has_sweeps_of(self, night: Night) -> bool:
+        return [each.spec for each in self.file.sweeps] == [each.spec for each in night.sweeps]
 
     def command(self, *words: str) -> str:
         """For a reader of the digest to paste."""

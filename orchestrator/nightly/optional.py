@@ -19,9 +19,13 @@ def parse_condition(text: str) -> Condition:
 
 class OptionalCases:
     def __init__(self, conditions: Sequence[str]) -> None:
-        self.everything = "true" in conditions
+        self._everything = "true" in conditions
         self._conditions = {text: parse_condition(text) for text in conditions}
         self.doubts: dict[str, str] = {}  # why a condition could not be put to a required case
+
+    def include_all(self, cases: Sequence[Case]) -> bool:
+        """A plan has no cases if its benchmark brings its own."""
+        return all(map(self.include, cases)) if cases else self._everything
 
     def include(self, case: Case, hardware: str | None = None) -> bool:
         place = {"device": case.device, "threads": case.threads, "hardware": hardware or ""}

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import shlex
 from collections.abc import Collection, Mapping
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([\w.-]+)\}")
@@ -24,13 +23,3 @@ def misspelt(text: str | None, known: Collection[str], *, is_command: bool) -> s
 
 def fill(text: str, values: Mapping[str, str]) -> str:
     return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), text)
-
-
-def fill_command(command: str, values: Mapping[str, str]) -> str:
-    """An odd value goes through a variable: quoting fails if the placeholder is itself quoted."""
-    words, assignments = dict(values), []
-    for index, (name, value) in enumerate(values.items()):
-        if name in names_in(command) and shlex.quote(value) != value:
-            assignments.append(f"sweep_label_{index}={shlex.quote(value)}\n")
-            words[name] = f'"${{sweep_label_{index}}}"'
-    return "".join(assignments) + fill(command, words)

@@ -16,7 +16,7 @@ _LONGEST_SLEEP_S = 30
 _AFTER_A_FAULT = timedelta(minutes=1)
 
 
-class Scheduler:
+class NightlyScheduler:
     def __init__(self, nightly: Nightly) -> None:
         self._nightly = nightly
         self._watching_since = clock.now()

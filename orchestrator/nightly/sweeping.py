@@ -22,6 +22,7 @@ from orchestrator.store.runs import Selection
 from orchestrator.store.stored_run import StoredRun
 
 _OUT_OF_TIME = "The night ran out of time."
+_NO_CASE_FITS = "No selected case can run here"  # Exit code 2 also stands for a broken benchmark.
 _MESSAGE_CHARS = 2000
 _POLL_S = 1
 _PROGRESS = re.compile(r"Running on |Run r\d|Node |Skipping |\d+%, ")
@@ -40,7 +41,7 @@ class Sweep:
         try:
             plan = launch.plan_entry(self._nightly, self._entry, names_taken)
         except UsageError as error:
-            self._refuse(str(error), is_optional=self._optional.everything)
+            self._refuse(str(error), is_optional=self._entry.may_be_broken)
             return
         result, ending = self._result, None
         result.name = plan.name
@@ -54,8 +55,9 @@ class Sweep:
             reason = f"Its run {ending.run_id} is in a store that this machine does not see."
             self._refuse(f"{reason} Use S3, or run `sweep nightly` on the head.", is_optional=False)
         elif ending and not run and ending.exit_code == ExitCode.USAGE:
-            is_optional = bool(plan.cases) and all(map(self._optional.include, plan.cases))
-            self._refuse(_reason(ending), is_optional=is_optional or self._optional.everything)
+            reason = _reason(ending)
+            is_excused = _NO_CASE_FITS in reason and self._optional.include_all(plan.cases)
+            self._refuse(reason, is_optional=is_excused or self._entry.may_be_broken)
         else:
             result.state, result.message = "unfinished", _OUT_OF_TIME
             if run:

@@ -33,7 +33,8 @@ def run_once(nightly: Nightly, *, again: bool = False) -> Night:
             has_waited = last.finished_at is not None and last.finished_at >= asked_at
             if turn.can_resume(last) and not has_waited:
                 return turn.begin(last)
-            if has_waited or turn.is_repeat_of(last):
+            # After an edit, or for another file of this name, that night's result is not ours.
+            if (has_waited or turn.is_repeat_of(last)) and nightly.has_sweeps_of(last):
                 nightly.say(f"Night {last.night_id} has already run. --again runs another.")
                 turn.tidy()
                 return last

@@ -6,8 +6,11 @@ import signal
 import psutil
 import pytest
 import yaml
+from typer.testing import CliRunner
 
-from tests.nightly.support import webhook
+from orchestrator.cli.app import app
+from orchestrator.nightly.turns import run_once
+from tests.nightly.support import make_nightly, webhook
 from tests.support.project import Project, finish, linux_only, wait_until
 
 BENCHMARK = """
@@ -54,7 +57,7 @@ def mixed(tmp_path_factory):
                 "spec.yaml",
             ],
             optional="threads > 2",
-            labels={"revision": {"command": "echo 4f2a9c1"}, "team": "kernels"},
+            labels={"revision": {"command": "echo 4f2a9c1$HOOK"}, "team": "kernels"},
             prepare=f"echo {{night}} {{revision}} $HOOK >> {project.folder}/prepared",
             webhook={"env": "HOOK"},
             dashboard="http://dashboard.example.com",
@@ -94,7 +97,10 @@ def test_the_address_of_the_webhook_is_in_no_file_and_no_output(mixed):
 
 def test_a_dry_run_names_the_broken_sweep_and_changes_nothing(mixed):
     before = sorted(mixed.store.rglob("*"))
-    (preview,) = mixed.json("nightly", "nightly.yaml", "--dry-run", expect=2)
+    words = ["nightly", str(mixed.folder / "nightly.yaml"), f"--store={mixed.store}"]
+    result = CliRunner().invoke(app, [*words, "--dry-run", "--json"])
+    assert result.exit_code == 2
+    preview = json.loads(result.stdout)
     assert (len(preview["due"]), preview["broken"], preview["remove"]) == (3, ["bad.yaml"], [])
     assert sorted(mixed.store.rglob("*")) == before
 
@@ -128,5 +134,7 @@ def test_a_night_runs_once_through_a_kill_an_interrupt_and_a_twin(project):
 
 def test_a_build_that_hangs_ends_with_the_time_budget(project):
     project.define(BENCHMARK, cases={"grid": {"n": [1]}})
-    write_nightly(project, prepare="sleep 1000", time_budget="2s")
-    assert "The night ran out of time." in project.sweep(*ONCE, expect=4).stdout
+    keys = {"sweeps": ["spec.yaml"], "prepare": "sleep 1000", "time_budget": "2s"}
+    night = run_once(make_nightly(project.folder, schedule="0 0 1 1 *", **keys))
+    assert night.sweeps[0].message == "The night ran out of time."
+    assert night.exit_code(fail_on_regression=False) == 4

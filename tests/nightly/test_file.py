@@ -1,5 +1,4 @@
 import re
-import subprocess
 from datetime import timedelta
 
 import pytest
@@ -7,7 +6,7 @@ import pytest
 from orchestrator.errors import UsageError
 from orchestrator.nightly.file import load_nightly
 from orchestrator.nightly.optional import OptionalCases
-from orchestrator.nightly.placeholders import fill_command
+from orchestrator.nightly.placeholders import fill
 from orchestrator.spec.loading import load_plan
 from tests.support.project import REPOSITORY
 
@@ -51,6 +50,14 @@ def test_a_file_may_be_typed_loosely(tmp_path):
         ("timezone: Berlin", "such as Europe/Berlin"),
         ("sweeps: []", "sweeps: is empty"),
         ("sweeps: [a.yaml, a.yaml]", "a.yaml is listed twice"),
+        ("sweeps: [a.yaml, ./a.yaml]", "a.yaml is listed twice"),
+        ("sweeps: a-1.yaml, b.yaml", "this is read as one path"),
+        ("sweeps: fft, stack", "write a list in [brackets]"),
+        ("sweeps: [{spec: a.yaml, tags: short\n  - long}]", "align its dash"),
+        ("optional: cuda", "is a name, not a test"),
+        ("labels: {flags: a b}\nprepare: make {flags}", "may hold only letters"),
+        ("time_budget: 1h30", "with its unit"),
+        ("time_budget: 999999999h", "between a second and a year"),
         ("sweeps: [{spec: a.yaml, optinal: true}]", "did you mean `optional`?"),
         ("optional: device = 'cuda'", "not an expression"),
         ("optional: yes", "write true, false or a condition"),
@@ -77,16 +84,9 @@ def test_a_spec_is_not_taken_for_a_nightly_file():
         load_nightly(CONFIGS / "fft.yaml")
 
 
-@pytest.mark.parametrize("command", ["echo {revision}", 'echo "{revision}"'])
-def test_a_label_stays_text_in_the_prepare_command(command):
-    value = "it's $(echo run) `echo run`; echo run"
-    filled = fill_command(command, {"revision": value})
-    assert subprocess.check_output(filled, shell=True, text=True) == f"{value}\n"
-
-
 def test_the_braces_of_the_shell_are_left_alone():
     command = "ls ${night} {a,b} /builds/{night} | awk '{print}'"
-    assert fill_command(command, {"night": "n1"}) == command.replace("/{night}", "/n1")
+    assert fill(command, {"night": "n1"}) == command.replace("/{night}", "/n1")
 
 
 def test_the_shipped_file_lists_every_shipped_spec():

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from orchestrator.child import Ending
 from orchestrator.nightly.nights import night_id_at
 from orchestrator.nightly.retention import expired_runs
 from orchestrator.nightly.turns import run_once
@@ -65,6 +66,28 @@ def test_a_night_that_measures_nothing_is_not_green_though_all_is_optional(tmp_p
     night, digest = night_with(tmp_path, clock, [trial(case(n=1), None, **SKIPPED)], optional=True)
     assert (night.outcome, night.exit_code(fail_on_regression=False)) == ("empty", 2)
     assert "Nothing was measured." in digest
+
+
+def test_only_its_own_entry_excuses_a_sweep_that_cannot_start(tmp_path, clock):
+    sweeps = ["example.yaml", "exmaple.yaml", {"spec": "absent.yaml", "optional": True}]
+    night, _ = night_with(tmp_path, clock, [trial(case(n=1), 1e-3)], sweeps=sweeps, optional=True)
+    assert [sweep.state for sweep in night.sweeps] == ["passed", "broken", "skipped"]
+
+
+@pytest.mark.parametrize(
+    ("error", "state"),
+    [
+        ("No selected case can run here: each needs a GPU.", "skipped"),
+        ("Cannot load the benchmark on node1:\nSyntaxError", "broken"),
+    ],
+)
+def test_optional_cases_do_not_excuse_a_broken_benchmark(
+    tmp_path, clock, monkeypatch, error, state
+):
+    ending = Ending(2, None, False, error)
+    monkeypatch.setattr("orchestrator.nightly.sweeping.run_child", lambda *_, **__: ending)
+    night = run_once(make_nightly(tmp_path, sweeps=["example.yaml"], optional="n == 1"))
+    assert night.sweeps[0].state == state
 
 
 def test_two_sweeps_of_one_name_do_not_share_a_run(tmp_path, clock):
@@ -150,6 +173,13 @@ def test_a_label_that_cannot_be_had_stops_only_a_night_whose_build_needs_it(tmp_
     nightly = make_nightly(tmp_path, labels=labels, prepare="build {revision}")
     night = run_once(nightly, again=True)
     assert (night.outcome, "no network" in night.sweeps[0].message) == ("unfinished", True)
+
+
+def test_a_label_that_a_shell_would_run_never_reaches_the_prepare_command(tmp_path, clock):
+    labels = {"revision": {"command": "echo 'v1; touch ran'"}}
+    night = run_once(make_nightly(tmp_path, labels=labels, prepare='sh -c "echo {revision}"'))
+    assert (night.outcome, night.labels) == ("unfinished", {})
+    assert "may hold only letters" in night.sweeps[0].message
 
 
 def test_retention_removes_only_the_old_idle_runs_of_its_own_nights(tmp_path, clock):

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from orchestrator.nightly.schedule import Schedule
-from orchestrator.nightly.scheduler import Scheduler
+from orchestrator.nightly.scheduler import NightlyScheduler
 from orchestrator.nightly.turns import run_once
 from tests.nightly.support import make_nightly, utc
 
@@ -18,7 +18,7 @@ def keep_schedule(nightly, clock, start, end):
     clock.stops_at = utc(end)
     nights = []
     with contextlib.suppress(clock.Stopped):
-        for night in Scheduler(nightly).nights():
+        for night in NightlyScheduler(nightly).nights():
             nights.append(night)
     return nights
 
@@ -105,7 +105,7 @@ def test_a_scheduler_follows_edits_and_outlives_a_broken_file(tmp_path, clock):
     said = []
     nightly = make_nightly(tmp_path, said)
     clock.set("2026-06-01 02:00")
-    nights = Scheduler(nightly).nights()
+    nights = NightlyScheduler(nightly).nights()
     next(nights)
     make_nightly(tmp_path, schedule="0 4 * * *")
     edited = next(nights)
@@ -119,6 +119,12 @@ def test_a_retry_of_a_timer_repeats_the_result_and_not_the_night(tmp_path, clock
     first = once_at(nightly, clock, "2026-06-01 02:29:57")
     assert once_at(nightly, clock, "2026-06-01 02:36") == first
     assert (nightly.nights.ids(), len(hook.texts)) == (["n20260601-023000"], 1)
+
+
+def test_a_file_with_other_sweeps_does_not_get_the_result_of_its_namesake(tmp_path, clock):
+    run_once(make_nightly(tmp_path))
+    night = run_once(make_nightly(tmp_path, sweeps=["other.yaml"]))
+    assert (night.night_id, night.sweeps[0].spec) == ("n20260601-023000-extra", "other.yaml")
 
 
 def test_a_person_gets_a_new_night_with_each_call(tmp_path, clock):
