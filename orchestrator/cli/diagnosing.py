@@ -25,7 +25,7 @@ def repro(
 
     Example: `sweep repro latest c1f0a9d2 --under 'perf record -g'`
     """
-    from orchestrator.run.order import job_of
+    from orchestrator.run.order import kit_of
     from orchestrator.run.provenance import changed_files
     from orchestrator.run.repro import reproduce
     from orchestrator.spec.problems import suggest
@@ -38,15 +38,15 @@ def repro(
     console = make_console()
     stored = Store(store).find(run)
     record, chosen = stored.read_record(), stored.find_case(case)
-    job = job_of(record)
-    arms = {each.name: each for each in job.arms}
+    kit = kit_of(record)
+    arms = {each.name: each for each in kit.arms}
     if arm is not None and arm not in arms:
         raise UsageError(f"The run has no arm `{arm}`; {suggest(arm, arms)}")
-    chosen_arm = job.arms[0] if arm is None else arms[arm]
+    chosen_arm = kit.arms[0] if arm is None else arms[arm]
     console.print(plain(f"{chosen_arm.prefix}{record.benchmark} {chosen}"))
-    for path in changed_files(record, job):
+    for path in changed_files(record, kit):
         console.print(plain(f"{path} has changed since the run; using it as it is now", "yellow"))
-    row = reproduce(job, chosen, chosen_arm, wrapper, console.print)
+    row = reproduce(kit, chosen, chosen_arm, wrapper, console.print)
     if row["status"] != "ok":
         console.print(plain(f"{row['status']}: {row['message']}", "red"))
         raise typer.Exit(ExitCode.DONE if row["status"] == "skipped" else ExitCode.CASE_FAILED)

@@ -62,8 +62,8 @@ def download(
     from rich.progress import track
 
     from orchestrator.results import find_runs, read_runs
-    from orchestrator.store.dashboard import export_dashboard
     from orchestrator.store.export import export
+    from orchestrator.store.pytorch_dashboard import export_pytorch_dashboard
     from orchestrator.store.runs import Selection, Store
     from orchestrator.store.stored_run import RECORD
 
@@ -84,7 +84,7 @@ def download(
     elif tags or where:
         raise UsageError("A .json file for PyTorch's dashboard takes no --tag or --where.")
     else:
-        written = plural(export_dashboard(stored, output), "dashboard record")
+        written = plural(export_pytorch_dashboard(stored, output), "dashboard record")
     of_runs = f" of {len(stored):,} runs" if len(stored) > 1 else ""
     make_console().print(plain(f"Wrote {written}{of_runs} to {output}"))
 

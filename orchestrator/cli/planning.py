@@ -27,12 +27,12 @@ def plan(
 
     Example: `sweep plan configs/fft.yaml --tag awkward`
     """
-    from orchestrator.run.job import make_job
+    from orchestrator.run.kit import make_kit
 
     planned = read_plan(spec, overrides, tags, arms)
     print_warnings(planned)
     console = make_console(stderr=as_json)
-    make_job(planned.spec, planned.path)  # It finds what is wrong with the files to send.
+    make_kit(planned.spec, planned.path)  # It finds what is wrong with the files to send.
     if not planned.cases:
         from orchestrator.cli.progress import ProgressDisplay
         from orchestrator.run.driver import list_cases

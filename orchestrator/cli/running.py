@@ -71,7 +71,7 @@ def resume(
     """
     from orchestrator.cluster.address import jobs_address
     from orchestrator.run.errand import Errand
-    from orchestrator.run.order import Resumption, job_of
+    from orchestrator.run.order import Resumption, kit_of
     from orchestrator.store.runs import Store
 
     stored = Store(store).find(run)
@@ -79,7 +79,7 @@ def resume(
     _check_gate(bool(record.spec["arms"]), fail_on_regression)
     work = Resumption(stored.run_id, failed)
     if jobs_address(address, required=detach):
-        work = replace(work, job=job_of(record))
+        work = replace(work, kit=kit_of(record))
         if record.job and store.startswith("http"):
             store = record.job.store  # what the head calls the store that it serves
     errand = Errand(work, store, strict, fail_fast, time_budget, fail_on_regression)

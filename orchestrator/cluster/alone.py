@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from orchestrator.cluster.base import Demand
 from orchestrator.errors import UsageError
 from orchestrator.node.agent import Agent
-from orchestrator.node.messages import Allowance, Job
+from orchestrator.node.messages import Allowance, Kit
 
 
 class ThisMachine:
@@ -26,5 +26,5 @@ class ThisMachine:
     def ask_for(self, demand: Demand, labels: Mapping[str, str]) -> None:
         """One machine cannot grow."""
 
-    def start_agent(self, job: Job, allowance: Allowance) -> Agent:
-        return Agent(job, allowance)
+    def start_agent(self, kit: Kit, allowance: Allowance) -> Agent:
+        return Agent(kit, allowance)

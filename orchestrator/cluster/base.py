@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from orchestrator.node.messages import Allowance, Event, Job, Task
+from orchestrator.node.messages import Allowance, Event, Kit, Task
 
 Demand = Counter[tuple[str, int]]  # tasks, by device and threads
 
@@ -40,4 +40,4 @@ class Cluster(Protocol):
     def ask_for(self, demand: Demand, labels: Mapping[str, str]) -> None:
         """Says what work waits, in case the cluster can grow."""
 
-    def start_agent(self, job: Job, allowance: Allowance) -> AgentHandle: ...
+    def start_agent(self, kit: Kit, allowance: Allowance) -> AgentHandle: ...

@@ -8,7 +8,7 @@ from ray.util.placement_group import placement_group, remove_placement_group
 
 from orchestrator.cluster.base import NeverAnswered, NodeLost
 from orchestrator.node.actor import AgentActor
-from orchestrator.node.messages import Allowance, Event, Job, Task
+from orchestrator.node.messages import Allowance, Event, Kit, Task
 
 _FIRST_ANSWER_S = 300  # The node may have to fetch our code and start a worker.
 _SILENCE_S = 30  # Ray never notices an actor that hangs.
@@ -25,7 +25,7 @@ _Actor: Any = ray.remote(AgentActor)
 
 class RayAgent:
     def __init__(
-        self, job: Job, allowance: Allowance, node_id: str, environment: dict[str, str]
+        self, kit: Kit, allowance: Allowance, node_id: str, environment: dict[str, str]
     ) -> None:
         here = {"ray.io/node-id": node_id}
         # The actor itself takes no CPU, so that runs share a node trial by trial through leases.
@@ -35,9 +35,9 @@ class RayAgent:
             max_concurrency=3,
             max_restarts=0,
             runtime_env={"env_vars": _ENVIRONMENT | environment},
-        ).remote(job, allowance)
+        ).remote(kit, allowance)
         # Nothing waits for this. Once granted, it keeps other Ray work off the node's cores.
-        resources = {"CPU": allowance.cpus, "GPU": allowance.gpus if job.wants_gpus else 0}
+        resources = {"CPU": allowance.cpus, "GPU": allowance.gpus if kit.wants_gpus else 0}
         self._reservation = placement_group(
             [{name: count for name, count in resources.items() if count}],
             bundle_label_selector=[here],

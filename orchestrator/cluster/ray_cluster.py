@@ -12,7 +12,7 @@ import sweeps
 from orchestrator.cluster.base import AgentHandle, Demand
 from orchestrator.errors import SweepError
 from orchestrator.interrupts import handlers_kept
-from orchestrator.node.messages import Allowance, Job
+from orchestrator.node.messages import Allowance, Kit
 
 if TYPE_CHECKING:
     from orchestrator.cluster.ray_demand import RayDemand
@@ -70,10 +70,10 @@ class RayCluster:
         self._demand = self._demand or RayDemand()
         self._demand.update(demand, labels)
 
-    def start_agent(self, job: Job, allowance: Allowance) -> AgentHandle:
+    def start_agent(self, kit: Kit, allowance: Allowance) -> AgentHandle:
         from orchestrator.cluster.ray_agent import RayAgent
 
-        return RayAgent(job, allowance, self._node_ids[allowance.node], self._agent_environment)
+        return RayAgent(kit, allowance, self._node_ids[allowance.node], self._agent_environment)
 
     @contextlib.contextmanager
     def _session(self, **options: Any) -> Iterator[None]:

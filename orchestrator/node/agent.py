@@ -15,7 +15,7 @@ from orchestrator.node.messages import (
     Event,
     Faulted,
     Finished,
-    Job,
+    Kit,
     Lost,
     Notice,
     Offer,
@@ -45,8 +45,8 @@ _MOST_ROUNDS_AHEAD = 4
 class Agent:
     """No method waits for a trial: tasks go in by `assign`, and events come out of `collect`."""
 
-    def __init__(self, job: Job, allowance: Allowance) -> None:
-        self._job = job
+    def __init__(self, kit: Kit, allowance: Allowance) -> None:
+        self._kit = kit
         self._allowance = allowance
         self._node = allowance.node
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
@@ -58,12 +58,12 @@ class Agent:
         self._build = ""
         _raise_descriptor_limit()
         self._resources = resources = Resources(
-            detect_topology(), job, allowance, lambda: self._templates.pids(), self._report_wait
+            detect_topology(), kit, allowance, lambda: self._templates.pids(), self._report_wait
         )
-        self._workspace = Workspace(job)
+        self._workspace = Workspace(kit)
         self._preparation = Preparation(self._workspace, resources, self._note)
-        self._templates: Templates = Templates(self._workspace, job.arms, resources.berth)
-        self._runner = TaskRunner(job, self._workspace, resources, self._preload_compiler)
+        self._templates: Templates = Templates(self._workspace, kit.arms, resources.berth)
+        self._runner = TaskRunner(kit, self._workspace, resources, self._preload_compiler)
         self._spawn(resources.memory.run)
         self._spawn(self._start)
 
@@ -110,18 +110,18 @@ class Agent:
         threading.Thread(target=guarded, daemon=True).start()
 
     def _start(self) -> None:
-        job, resources = self._job, self._resources
-        if job.prepare:
-            self._preparation.run_once(job.prepare)
+        kit, resources = self._kit, self._resources
+        if kit.prepare:
+            self._preparation.run_once(kit.prepare)
         templates = self._take_templates(0)
         probes = {
-            each.arm.name: probe(each, self._workspace.target_of(each.arm), job, self._allowance)
+            each.arm.name: probe(each, self._workspace.target_of(each.arm), kit, self._allowance)
             for each in templates.by_arm()
         }
         self._templates.give_back(templates)
         self._build = build_of(probes.values())
         topology = resources.topology
-        self._gpus, notes = usable_gpus(probes, job, self._allowance, topology.model)
+        self._gpus, notes = usable_gpus(probes, kit, self._allowance, topology.model)
         offers = [Offer("cpu", topology.model, resources.capacity, self._build)] + [
             Offer("cuda", hardware, min(len(gpus), resources.capacity), self._build)
             for hardware, gpus in self._gpus.items()
@@ -138,7 +138,7 @@ class Agent:
                 raise CannotLoad("its torch was replaced during the run")
             lease = self._resources.acquire(task.case, self._gpus.get(task.hardware, []))
             self._spawn(self._run, task, templates, lease)
-            last = min(task.round + self._rounds_ahead(), self._job.most_rounds - 1)
+            last = min(task.round + self._rounds_ahead(), self._kit.most_rounds - 1)
             for round_ in range(max(prepared, task.round) + 1, last + 1):
                 self._templates.prepare(round_)
             prepared = max(prepared, last)

@@ -41,8 +41,8 @@ class Prepare:
 
 
 @dataclass(frozen=True)
-class Job:
-    """What an agent needs to know about a run."""
+class Kit:
+    """What each agent of a run is given: the benchmark, its files, the arms and the settings."""
 
     target: Target
     folder: str  # the spec's, on the driver

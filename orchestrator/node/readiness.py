@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import asdict
 
 from orchestrator.node.leases import Gpu
-from orchestrator.node.messages import Allowance, Job
+from orchestrator.node.messages import Allowance, Kit
 from orchestrator.node.template import CannotLoad, Template
 from orchestrator.node.trial import Trial
 from sweeps.harness.protocol import Message, Target
@@ -12,10 +12,10 @@ from sweeps.harness.protocol import Message, Target
 _LEAST_PROBE_TIMEOUT_S = 120
 
 
-def probe(template: Template, target: Target, job: Job, allowance: Allowance) -> Message:
-    timeout = max(job.timeout, _LEAST_PROBE_TIMEOUT_S)
+def probe(template: Template, target: Target, kit: Kit, allowance: Allowance) -> Message:
+    timeout = max(kit.timeout, _LEAST_PROBE_TIMEOUT_S)
     with contextlib.closing(Trial(template, [], timeout)) as trial:
-        trial.step("probe", target=asdict(target), gpus=job.wants_gpus and allowance.gpus != 0)
+        trial.step("probe", target=asdict(target), gpus=kit.wants_gpus and allowance.gpus != 0)
     if trial.failed:
         message, log = trial.row["message"], trial.log.text().strip()
         earlier, _, last_line = log.rpartition("\n")
@@ -26,16 +26,16 @@ def probe(template: Template, target: Target, job: Job, allowance: Allowance) ->
 
 
 def usable_gpus(
-    probes: dict[str, Message], job: Job, allowance: Allowance, cpu_model: str
+    probes: dict[str, Message], kit: Kit, allowance: Allowance, cpu_model: str
 ) -> tuple[dict[str, list[Gpu]], list[str]]:
     """The GPUs by kind of hardware, and notes on those that were expected but cannot be used."""
     seen = min((probe["gpus"] for probe in probes.values()), key=len)  # by every arm
     gpus: dict[str, list[Gpu]] = {}
     notes = set()
-    if job.wants_gpus and len(seen) < (allowance.gpus or 0):
+    if kit.wants_gpus and len(seen) < (allowance.gpus or 0):
         notes.add(f"it declares {allowance.gpus} GPU(s), but torch sees {len(seen)}")
     for gpu in (Gpu(**fields) for fields in seen[: allowance.gpus]):
-        if job.gpu_type.lower() in gpu.name.lower():
+        if kit.gpu_type.lower() in gpu.name.lower():
             hardware = f"{gpu.name} {gpu.memory_bytes / 2**30:.0f} GiB on {cpu_model}"
             gpus.setdefault(hardware, []).append(gpu)
         else:

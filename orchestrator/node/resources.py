@@ -9,7 +9,7 @@ from orchestrator.case import Case
 from orchestrator.node.housekeeping import Housekeeping
 from orchestrator.node.leases import Gpu, Lease, LeasePool
 from orchestrator.node.memory import MemoryWatch, headroom
-from orchestrator.node.messages import Allowance, Job, Row
+from orchestrator.node.messages import Allowance, Kit, Row
 from orchestrator.node.quiet import Sockets
 from orchestrator.node.topology import Topology
 
@@ -18,7 +18,7 @@ class Resources:
     def __init__(
         self,
         topology: Topology,
-        job: Job,
+        kit: Kit,
         allowance: Allowance,
         template_pids: Callable[[], Iterable[int]],
         on_long_wait: Callable[[], None],
@@ -26,8 +26,8 @@ class Resources:
         self.topology = topology
         self.capacity = topology.capacity(allowance.cpus)
         self.sockets = Sockets()
-        self.memory = MemoryWatch(job.memory_limit, self.capacity)
-        self._most_threads = job.most_threads
+        self.memory = MemoryWatch(kit.memory_limit, self.capacity)
+        self._most_threads = kit.most_threads
         self._pool = LeasePool(topology.cores, self.capacity, on_long_wait)
         self._housekeeping = Housekeeping(
             topology, lambda: [os.getpid(), *allowance.daemons, *template_pids()]

@@ -11,7 +11,7 @@ from orchestrator.case import Case, canonical_json
 from orchestrator.node.interleaving import interleave
 from orchestrator.node.leases import Lease
 from orchestrator.node.memory import headroom
-from orchestrator.node.messages import Arm, Job, Row, Task
+from orchestrator.node.messages import Arm, Kit, Row, Task
 from orchestrator.node.quiet import Presence
 from orchestrator.node.resources import Resources
 from orchestrator.node.rows import finish_row
@@ -32,12 +32,12 @@ class Crowded(Exception):
 class TaskRunner:
     def __init__(
         self,
-        job: Job,
+        kit: Kit,
         workspace: Workspace,
         resources: Resources,
         on_compiler_used: Callable[[], None],
     ) -> None:
-        self._job = job
+        self._kit = kit
         self._workspace = workspace
         self._resources = resources
         self._topology = resources.topology
@@ -50,10 +50,10 @@ class TaskRunner:
         """Returns a row for each arm."""
         has_node = len(lease.cores) == self._resources.capacity
         case_id = task.case.case_id
-        order = random.Random(f"{self._job.seed} {case_id} {task.round}")
+        order = random.Random(f"{self._kit.seed} {case_id} {task.round}")
         shuffled = order.sample(templates, len(templates))
         trials: list[Trial] = []
-        if self._job.interleave and case_id not in self._too_large_to_interleave:
+        if self._kit.interleave and case_id not in self._too_large_to_interleave:
             trials = self._measure(task, shuffled, lease, order)
             if len(trials) < len(templates) or any(_may_fit_alone(t, task.case) for t in trials):
                 trials = []
@@ -81,7 +81,7 @@ class TaskRunner:
         trials: list[Trial] = []
         with contextlib.ExitStack() as stack:
             presence = stack.enter_context(
-                self._resources.sockets.presence(cores, alone=self._job.packing == "never")
+                self._resources.sockets.presence(cores, alone=self._kit.packing == "never")
             )
             for template in templates:
                 if trials and trials[-1].row.get("footprint_bytes", 0) > (
@@ -96,7 +96,7 @@ class TaskRunner:
             self._be_alone_if_large(task.case, trials, presence)  # The outputs count now too.
             with self._recording_neighbours(trials, presence, [core.cpu for core in cores]):
                 if len(trials) > 1:
-                    interleave(trials, self._job.settings.min_time, order)
+                    interleave(trials, self._kit.settings.min_time, order)
                 else:
                     _each(trials, "measure")
             _each(trials, "finish")
@@ -104,9 +104,9 @@ class TaskRunner:
 
     @contextlib.contextmanager
     def _trial(self, task: Task, template: Template, lease: Lease) -> Iterator[Trial]:
-        job, case = self._job, task.case
+        kit, case = self._kit, task.case
         request = make_request(
-            job,
+            kit,
             self._workspace.target_of(template.arm),
             case,
             template.arm,
@@ -115,7 +115,7 @@ class TaskRunner:
         )
         request = replace(request, check=case.case_id not in self._slow_to_check)
         with (
-            contextlib.closing(Trial(template, lease.locks, job.timeout)) as trial,
+            contextlib.closing(Trial(template, lease.locks, kit.timeout)) as trial,
             self._resources.memory.watching(trial),
         ):
             trial.row["started_at"] = round(time.time() * 1e6)
@@ -123,7 +123,7 @@ class TaskRunner:
             yield trial
 
     def _be_alone_if_large(self, case: Case, trials: Sequence[Trial], presence: Presence) -> None:
-        if self._job.packing != "auto" or presence.alone or case.device != "cpu":
+        if self._kit.packing != "auto" or presence.alone or case.device != "cpu":
             return
         own_cache = self._topology.own_cache_bytes * case.threads
         # A foreign binary cannot say how large it is.
@@ -141,9 +141,9 @@ class TaskRunner:
     ) -> Iterator[None]:
         presence.count_afresh()
         # The kernel counts steal in ticks of 10 ms, which say nothing about a single call.
-        stolen_before = steal_seconds(cpus) if self._job.settings.min_time else None
+        stolen_before = steal_seconds(cpus) if self._kit.settings.min_time else None
         yield
-        if self._job.settings.min_time:
+        if self._kit.settings.min_time:
             self._resources.sockets.count_across_runs(presence)
         stolen = None if stolen_before is None else steal_seconds(cpus)
         for trial in trials:
@@ -191,13 +191,13 @@ def _may_fit_alone(trial: Trial, case: Case) -> bool:
 
 
 def make_request(
-    job: Job, target: Target, case: Case, arm: Arm, lease: Lease, *, can_pin: bool
+    kit: Kit, target: Target, case: Case, arm: Arm, lease: Lease, *, can_pin: bool
 ) -> Request:
     # Params alone seed the inputs, so every round, arm, device and thread count gets the same.
-    digest = hashlib.sha256(f"{job.seed} {case.params_json}".encode()).digest()
+    digest = hashlib.sha256(f"{kit.seed} {case.params_json}".encode()).digest()
     return Request(
         target=target,
-        settings=job.settings,
+        settings=kit.settings,
         params=case.params | arm.params,
         device=case.device,
         threads=case.threads,

@@ -10,7 +10,7 @@ from orchestrator.case import Case
 from orchestrator.cluster.base import Cluster
 from orchestrator.node.messages import Faulted, Finished, Lost, Ready, Row, Task, Unusable
 from orchestrator.run.driver import open_fleet
-from orchestrator.run.job import make_job
+from orchestrator.run.kit import make_kit
 from orchestrator.run.observer import Observer
 from orchestrator.spec.model import Spec
 
@@ -84,9 +84,9 @@ class Examination:
 
 
 def examine(cluster: Cluster, observer: Observer) -> list[dict[str, Any]]:
-    job = make_job(_SPEC, Path("doctor.yaml"))
+    kit = make_kit(_SPEC, Path("doctor.yaml"))
     case = Case.of(_SPEC.benchmark_name, "{}", "cpu", 1)
-    with open_fleet(cluster, job, _SPEC.nodes, observer) as fleet:
+    with open_fleet(cluster, kit, _SPEC.nodes, observer) as fleet:
         nodes = {ready.node: Examination(ready) for ready in fleet.start()}
         for node, examination in nodes.items():
             fleet.assign(node, [Task(case, examination.ready.offers[0].hardware, 0)] * _TRIALS)

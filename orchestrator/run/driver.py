@@ -9,13 +9,13 @@ from orchestrator.case import Case
 from orchestrator.cluster.alone import ThisMachine
 from orchestrator.cluster.base import Cluster
 from orchestrator.errors import SweepError, UsageError
-from orchestrator.node.messages import Job, Offer, Ready, Row
+from orchestrator.node.messages import Kit, Offer, Ready, Row
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.fleet import Fleet
-from orchestrator.run.job import check_params, identical_arms, make_job
+from orchestrator.run.kit import check_params, identical_arms, make_kit
 from orchestrator.run.loop import Loop, Stops
 from orchestrator.run.observer import Observer
-from orchestrator.run.order import Order, Resumption, job_of
+from orchestrator.run.order import Order, Resumption, kit_of
 from orchestrator.run.provenance import changed_files, new_record, require_same_software
 from orchestrator.run.recorder import Recorder
 from orchestrator.run.scheduler import Scheduler
@@ -29,18 +29,18 @@ from orchestrator.store.stored_run import StoredRun
 def submit(
     order: Order, run: StoredRun, cluster: Cluster, observer: Observer, stops: Stops
 ) -> None:
-    spec, job = order.plan.spec, order.job
-    with open_fleet(cluster, job, spec.nodes, observer) as fleet:
+    spec, kit = order.plan.spec, order.kit
+    with open_fleet(cluster, kit, spec.nodes, observer) as fleet:
         fleet.demand = lambda: Counter(placements(spec) if spec.nodes.wait else [])
         nodes = fleet.start_promptly(stops.check_time)
         plan = order.plan.with_listing(_listing(nodes))
-        check_params(job, plan.cases, nodes[0])
-        for warning in identical_arms(job, nodes[0]):
+        check_params(kit, plan.cases, nodes[0])
+        for warning in identical_arms(kit, nodes[0]):
             observer.note(warning)
         record = new_record(replace(order, plan=plan), cluster.description)
         backlog = _backlog(spec, plan.cases, [offer for node in nodes for offer in node.offers])
         recorder = Recorder(run, record, backlog)
-        loop = Loop(Scheduler(backlog), fleet, recorder, observer, job.arms, spec.nodes.wait, stops)
+        loop = Loop(Scheduler(backlog), fleet, recorder, observer, kit.arms, spec.nodes.wait, stops)
         for node in nodes:
             loop.add_node(node)
         misfits = [] if spec.nodes.wait or fleet.starting else backlog.skip_misfits()
@@ -75,15 +75,15 @@ def resume(
             recorder.reopen(drop_failures=failed)
             recorder.merge()
             return
-        job = work.job or job_of(record)
-        if changed := changed_files(record, job):
+        kit = work.kit or kit_of(record)
+        if changed := changed_files(record, kit):
             raise UsageError(
                 f"{changed[0]} has changed since run {run.run_id} began, so new trials would not "
                 "match the old. Restore it, or submit a new run."
             )
-        with open_fleet(cluster, job, spec.nodes, observer) as fleet:
+        with open_fleet(cluster, kit, spec.nodes, observer) as fleet:
             loop = Loop(
-                Scheduler(backlog), fleet, recorder, observer, job.arms, spec.nodes.wait, stops
+                Scheduler(backlog), fleet, recorder, observer, kit.arms, spec.nodes.wait, stops
             )
             fleet.demand = loop.scheduler.demand
             for node in fleet.start_promptly(stops.check_time):
@@ -95,14 +95,14 @@ def resume(
 
 def list_cases(plan: Plan, observer: Observer) -> Plan:
     """Has an agent on this machine ask a benchmark that brings its own cases for them."""
-    job = replace(make_job(plan.spec, plan.path), prepare=None)
-    with open_fleet(ThisMachine(), job, Nodes(), observer) as fleet:
+    kit = replace(make_kit(plan.spec, plan.path), prepare=None)
+    with open_fleet(ThisMachine(), kit, Nodes(), observer) as fleet:
         return plan.with_listing(_listing(fleet.start()))
 
 
 @contextlib.contextmanager
-def open_fleet(cluster: Cluster, job: Job, wanted: Nodes, observer: Observer) -> Iterator[Fleet]:
-    with cluster.connected(), contextlib.closing(Fleet(cluster, job, wanted, observer)) as fleet:
+def open_fleet(cluster: Cluster, kit: Kit, wanted: Nodes, observer: Observer) -> Iterator[Fleet]:
+    with cluster.connected(), contextlib.closing(Fleet(cluster, kit, wanted, observer)) as fleet:
         yield fleet
 
 

@@ -17,7 +17,7 @@ from orchestrator.node.messages import (
     Event,
     Faulted,
     Finished,
-    Job,
+    Kit,
     Lost,
     Notice,
     Ready,
@@ -35,9 +35,9 @@ _MOST_BLAMELESS_FAULTS = 1_000
 
 
 class Fleet:
-    def __init__(self, cluster: Cluster, job: Job, wanted: Nodes, observer: Observer) -> None:
+    def __init__(self, cluster: Cluster, kit: Kit, wanted: Nodes, observer: Observer) -> None:
         self._cluster = cluster
-        self._job = job
+        self._kit = kit
         self._wanted = wanted
         self._observer = observer
         self._events: queue.SimpleQueue[tuple[AgentHandle, Event]] = queue.SimpleQueue()
@@ -124,8 +124,8 @@ class Fleet:
     def _lacks_gpu_cases(self, ready: Iterable[Ready]) -> bool:
         """A benchmark that lists its own cases may list those for a GPU only where it sees one."""
         return (
-            self._job.target.lists_its_cases
-            and self._job.wants_gpus
+            self._kit.target.lists_its_cases
+            and self._kit.wants_gpus
             and not any(offer.device == "cuda" for node in ready for offer in node.offers)
             and any(each.gpus for each in self._present.values() if each.node in self.starting)
         )
@@ -180,7 +180,7 @@ class Fleet:
             self._events.put((self._agents[node], Lost(node, "it has left the cluster")))
         for node in sorted(present.keys() - self._agents.keys() - self._released - self._unusable):
             self._starts[node] += 1
-            self._agents[node] = agent = self._cluster.start_agent(self._job, present[node])
+            self._agents[node] = agent = self._cluster.start_agent(self._kit, present[node])
             self.starting.add(node)
             threading.Thread(target=self._listen, args=(node, agent), daemon=True).start()
         self._cluster.ask_for(self.demand(), self._wanted.labels)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import sweeps.benchmarks
 from orchestrator.errors import UsageError
-from orchestrator.node.messages import Job, Ready
+from orchestrator.node.messages import Kit, Ready
 from orchestrator.run.order import Order
 from orchestrator.shipped import sweep_version
 from orchestrator.store.record import RunRecord, Tally
@@ -23,7 +23,7 @@ def new_record(order: Order, cluster: str) -> RunRecord:
         tags=list(plan.tags),
         labels=order.labels,
         revision=order.revision,
-        file_digests=_digests(order.job),
+        file_digests=_digests(order.kit),
         sweep_version=sweep_version(),
         cluster=cluster,
         job=order.ray_job,
@@ -56,8 +56,8 @@ def require_same_software(record: RunRecord, ready: Ready) -> None:
             )
 
 
-def changed_files(record: RunRecord, job: Job) -> list[str]:
-    return sorted({path for path, _ in record.file_digests.items() ^ _digests(job).items()})
+def changed_files(record: RunRecord, kit: Kit) -> list[str]:
+    return sorted({path for path, _ in record.file_digests.items() ^ _digests(kit).items()})
 
 
 def _software(ready: Ready) -> dict[str, str]:
@@ -68,9 +68,9 @@ def _software(ready: Ready) -> dict[str, str]:
     }
 
 
-def _digests(job: Job) -> dict[str, str]:
-    contents = {file.path: file.content for file in job.files}
-    if job.target.location.startswith("sweeps.benchmarks."):
+def _digests(kit: Kit) -> dict[str, str]:
+    contents = {file.path: file.content for file in kit.files}
+    if kit.target.location.startswith("sweeps.benchmarks."):
         for path in Path(sweeps.benchmarks.__file__).parent.glob("*.py"):
             contents[f"sweeps/benchmarks/{path.name}"] = path.read_bytes()
     return {path: hashlib.sha256(content).hexdigest() for path, content in contents.items()}

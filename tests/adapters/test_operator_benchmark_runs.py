@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from orchestrator.errors import UsageError
-from orchestrator.store.dashboard import export_dashboard
+from orchestrator.store.pytorch_dashboard import export_pytorch_dashboard
 from orchestrator.store.runs import Store
 from tests.support.project import REPOSITORY, Project, two_cores
 
@@ -102,11 +102,11 @@ def test_the_dashboard_is_refused_results_that_it_would_blend(tmp_path):
     project.write_spec({"operator_benchmark": "pt/blend_test.py", "only": NAME}, threads=[1, 2])
     project.submit()
     with pytest.raises(UsageError, match="cannot tell thread counts apart"):
-        export_dashboard([Store(project.store).find("latest")], tmp_path / "out.json")
+        export_pytorch_dashboard([Store(project.store).find("latest")], tmp_path / "out.json")
     assert not (tmp_path / "out.json").exists()
 
 
 def test_the_dashboard_is_refused_a_run_of_another_kind(tmp_path):
     runs = [Store(REPOSITORY / "tests/store/format-1").find("latest")]
     with pytest.raises(UsageError, match=r"only operator_benchmark files.*use \.jsonl"):
-        export_dashboard(runs, tmp_path / "out.json")
+        export_pytorch_dashboard(runs, tmp_path / "out.json")

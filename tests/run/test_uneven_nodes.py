@@ -48,7 +48,7 @@ class WithALateNode(ThisMachine):
     def nodes(self, labels):
         return [Allowance("early", 1, 0), Allowance("late", 1, 1)]
 
-    def start_agent(self, job, allowance):
+    def start_agent(self, kit, allowance):
         topology = replace(detect_topology(), model=f"{allowance.node} CPU")
         self._monkeypatch.setattr(agent, "detect_topology", lambda: topology)
         project = self._project
@@ -58,7 +58,7 @@ class WithALateNode(ThisMachine):
                 wait_until(lambda: project.journalled() >= 2)
                 return super().collect()
 
-        return (LateAgent if allowance.node == "late" else agent.Agent)(job, allowance)
+        return (LateAgent if allowance.node == "late" else agent.Agent)(kit, allowance)
 
 
 def test_a_late_node_holds_nothing_up_and_still_gets_every_case_for_its_hardware(

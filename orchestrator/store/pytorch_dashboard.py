@@ -33,7 +33,7 @@ _INEXPRESSIBLE = {
 }
 
 
-def export_dashboard(runs: Sequence[StoredRun], path: Path) -> int:
+def export_pytorch_dashboard(runs: Sequence[StoredRun], path: Path) -> int:
     """Writes a record for each case that succeeded, and returns their number."""
     for run in runs:
         benchmark = run.read_record().benchmark

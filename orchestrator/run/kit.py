@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orchestrator.case import Case, canonical_json
 from orchestrator.errors import UsageError
-from orchestrator.node.messages import Arm, Job, Prepare, Ready
+from orchestrator.node.messages import Arm, Kit, Prepare, Ready
 from orchestrator.run.shipping import collect_files
 from orchestrator.spec.benchmark import resolve
 from orchestrator.spec.model import Existing, Spec
@@ -18,7 +18,7 @@ from sweeps.harness.protocol import Settings
 _THIS_DRIVER = uuid.uuid4().hex
 
 
-def make_job(spec: Spec, spec_path: Path) -> Job:
+def make_kit(spec: Spec, spec_path: Path) -> Kit:
     folder = Path(os.path.realpath(spec_path.parent))
     try:
         target = resolve(spec.benchmark, folder)
@@ -27,7 +27,7 @@ def make_job(spec: Spec, spec_path: Path) -> Job:
         raise UsageError(f"{spec_path}: benchmark: {problem}") from None
     measure = spec.measure
     scope = os.environ.get("SWEEP_PREPARE_SCOPE") or _THIS_DRIVER
-    return Job(
+    return Kit(
         target=target,
         folder=str(folder),
         files=collect_files(
@@ -69,11 +69,11 @@ def _interpreter(python: str | None, folder: Path) -> str | None:
     return os.path.normpath(folder / os.path.expanduser(python))  # noqa: PTH111
 
 
-def identical_arms(job: Job, ready: Ready) -> list[str]:
+def identical_arms(kit: Kit, ready: Ready) -> list[str]:
     """Warnings for the arms that would measure the same thing as an earlier one."""
     first: dict[str, str] = {}
     warnings = []
-    for arm in job.arms:
+    for arm in kit.arms:
         torch_path = ready.probes[arm.name]["torch_path"]
         twin = first.setdefault(
             canonical_json([torch_path, arm.env, arm.params, arm.binary]), arm.name
@@ -86,11 +86,11 @@ def identical_arms(job: Job, ready: Ready) -> list[str]:
     return warnings
 
 
-def check_params(job: Job, cases: Iterable[Case], ready: Ready) -> None:
+def check_params(kit: Kit, cases: Iterable[Case], ready: Ready) -> None:
     """Refuses params that the benchmark's signature would, before they cost a row each."""
     name_sets = {frozenset(case.params) for case in cases}
     problems = set()
-    for arm in job.arms:
+    for arm in kit.arms:
         probe = ready.probes[arm.name]
         for names in (names | arm.params.keys() for names in name_sets):
             for name in set(probe["required"]) - names - {"device"}:
@@ -98,4 +98,4 @@ def check_params(job: Job, cases: Iterable[Case], ready: Ready) -> None:
             for name in names - set(names if probe["accepted"] is None else probe["accepted"]):
                 problems.add(f"takes no param `{name}`; {suggest(name, probe['accepted'])}")
     if problems:
-        raise UsageError("\n".join(f"{job.target.function}() {each}" for each in sorted(problems)))
+        raise UsageError("\n".join(f"{kit.target.function}() {each}" for each in sorted(problems)))
