@@ -70,7 +70,7 @@ def resume(
         offers = [offer for offers in record.nodes.values() for offer in offers]
         backlog = _backlog(spec, list(run.read_cases()), offers)
         recorder = Recorder(run, record, backlog)
-        backlog.replay(recorder.surviving(drop_failures=failed))
+        recorder.replay(drop_failures=failed)
         if not backlog.unfinished:  # Only the merge is missing, which needs no cluster.
             recorder.reopen(drop_failures=failed)
             recorder.merge()

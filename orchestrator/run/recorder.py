@@ -1,5 +1,6 @@
 """Writing a run's rows and its record."""
 
+import itertools
 import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -25,32 +26,27 @@ class Recorder:
         self._pending: list[list[Row]] = []
         self._saved_at = self._asked_at = time.monotonic()
         self._trials = 0
+        self._replayed = 0  # entries of the journal
 
-    def surviving(self, *, drop_failures: bool) -> Iterator[list[Row]]:
-        """The journal's entries that a resumed run keeps."""
-        next_round: dict[tuple[str, str | None], int] = {}
-        self._trials = intact = 0
-        for rows in self.run.journal.read():
-            intact += len(rows)
-            key = (rows[0]["case_id"], rows[0].get("hardware"))
-            # After a damaged line the case's later rounds would be run, and stored, a second time.
-            if rows[0]["round"] != next_round.get(key, 0):
-                continue
-            next_round[key] = rows[0]["round"] + 1
-            if not (drop_failures and any(row["status"] in FAILURES for row in rows)):
+    def replay(self, *, drop_failures: bool) -> None:
+        """Brings the backlog up to where an earlier driver stopped."""
+
+        def counted() -> Iterator[list[Row]]:
+            for rows in self._surviving(drop_failures=drop_failures):
+                self._replayed += 1
                 self._trials += len(rows)
                 yield rows
-        if self.record.finished_at and intact < self.record.tally.trials and self.run.has_dataset():
-            raise SweepError(
-                f"{self.run.journal.location} has lost rows, so resuming would lose them from "
-                f"{self.run.dataset_location} too. Move that file away to resume all the same."
-            )
+
+        self._backlog.replay(counted())
 
     def reopen(self, *, drop_failures: bool) -> None:
         """Readies the journal for new rows. Until `merge`, readers take the rows from there."""
         self.record.finished_at = self.record.sha256 = self.record.stop_reason = None
         self.save()  # First, or a kill would leave a finished run whose journal has lost rows.
-        self.run.journal.replace(self.surviving(drop_failures=drop_failures))
+        # On S3 a frozen driver's last write may have landed since `replay`. Its tasks will run
+        # again, so keeping their rows would double them.
+        kept = itertools.islice(self._surviving(drop_failures=drop_failures), self._replayed)
+        self.run.journal.replace(kept)
         self.run.remove_dataset()
 
     def label(self, case: Case, rows: Iterable[Row], **where: object) -> list[Row]:
@@ -104,6 +100,25 @@ class Recorder:
             sha256 = checksum(file)
         self.record.sha256, self.record.finished_at = sha256, datetime.now(UTC)
         self.save()
+
+    def _surviving(self, *, drop_failures: bool) -> Iterator[list[Row]]:
+        """The journal's entries that a resumed run keeps."""
+        next_round: dict[tuple[str, str | None], int] = {}
+        intact = 0
+        for rows in self.run.journal.read():
+            intact += len(rows)
+            key = (rows[0]["case_id"], rows[0].get("hardware"))
+            # After a damaged line the case's later rounds would be run, and stored, a second time.
+            if rows[0]["round"] != next_round.get(key, 0):
+                continue
+            next_round[key] = rows[0]["round"] + 1
+            if not (drop_failures and any(row["status"] in FAILURES for row in rows)):
+                yield rows
+        if self.record.finished_at and intact < self.record.tally.trials and self.run.has_dataset():
+            raise SweepError(
+                f"{self.run.journal.location} has lost rows, so resuming would lose them from "
+                f"{self.run.dataset_location} too. Move that file away to resume all the same."
+            )
 
     def _write_pending(self) -> None:
         pending, self._pending = self._pending, []

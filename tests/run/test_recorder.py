@@ -1,0 +1,20 @@
+from orchestrator.run.backlog import Backlog, RoundRule
+from orchestrator.run.recorder import Recorder
+from orchestrator.store.runs import Store
+from tests.support.stored import case, trial, write_run
+
+
+def test_a_frozen_drivers_write_that_lands_during_a_resume_doubles_no_row(tmp_path):
+    only = case(n=1)
+    run = write_run(Store(tmp_path), [trial(only, 1.0)], finished=False)
+    backlog = Backlog([only], RoundRule(2, lambda _, rows: rows[0]["round"] == 0), 0)
+    recorder = Recorder(run, run.read_record(), backlog)
+    recorder.replay(drop_failures=False)
+    assert backlog.tasks_left == 1
+
+    run.journal.append([recorder.label(only, [trial(only, 2.0, round=1)[1]])])
+    recorder.reopen(drop_failures=False)
+    recorder.add(recorder.label(only, [trial(only, 3.0, round=1)[1]]))
+    recorder.merge()
+    assert [(row["round"], row["median_s"]) for [row] in run.journal.read()] == [(0, 1), (1, 3)]
+    assert run.read_record().tally.trials == 2
