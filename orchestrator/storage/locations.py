@@ -10,7 +10,10 @@ from orchestrator.storage.folder import FolderStorage
 def open_storage(location: str | Path) -> Storage:
     scheme, is_uri, _ = str(location).partition("://")
     if not is_uri:
-        return FolderStorage(Path(location).expanduser())
+        try:
+            return FolderStorage(Path(location).expanduser())
+        except RuntimeError:
+            raise UsageError(f"The store {location} is in the home of an unknown user.") from None
     if scheme.lower() == "s3":
         from orchestrator.storage.s3 import S3Storage
 

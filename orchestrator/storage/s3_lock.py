@@ -32,6 +32,7 @@ class S3Lock:
         """Takes the lock, or raises Locked."""
         self._bucket = bucket
         self._key = key
+        self._token = secrets.token_hex(8)
         self._guard = threading.Lock()
         self._released = threading.Event()
         self._etag = self._put_over(self._abandoned_version())
@@ -42,7 +43,7 @@ class S3Lock:
     def confirm(self) -> None:
         """Raises if another process has taken over."""
         with self._guard:
-            self._etag = self._etag and self._put_over(self._etag)
+            self._etag = self._etag and (self._put_over(self._etag) or self._regain())
         if self._etag is None:
             raise SweepError(
                 f"Another process has taken over s3://{self._bucket.name}/{self._key}, as this "
@@ -66,8 +67,15 @@ class S3Lock:
             latest = self._bucket.get(self._key)
         return latest.etag if latest else None
 
+    def _regain(self) -> str | None:
+        """A put that Ctrl-C or an outage cut short may have left a version of ours all the same."""
+        latest = self._bucket.get(self._key)
+        is_ours = latest and self._token.encode() in latest.content
+        return self._put_over(latest.etag) if latest and is_ours else None
+
     def _put_over(self, etag: str | None) -> str | None:
-        holder = {"host": socket.gethostname(), "pid": os.getpid(), "nonce": secrets.token_hex(8)}
+        nonce = f"{self._token}-{secrets.token_hex(8)}"  # so that each version has its own ETag
+        holder = {"host": socket.gethostname(), "pid": os.getpid(), "nonce": nonce}
         return self._bucket.put_if(self._key, json.dumps(holder).encode(), etag)
 
     def _keep(self) -> None:

@@ -6,6 +6,7 @@ import pytest
 from orchestrator.errors import SweepError, UsageError
 from orchestrator.storage import s3_lock
 from orchestrator.storage.base import Locked
+from orchestrator.storage.bucket import Bucket
 from orchestrator.storage.locations import open_storage
 
 
@@ -94,6 +95,23 @@ def test_on_s3_a_frozen_writer_is_replaced_and_can_write_no_more(s3, monkeypatch
     assert (successor.read("run/record"), read_log(successor)) == (b"new", b"")
 
 
+def test_on_s3_a_writer_that_is_interrupted_in_a_request_can_still_save(s3, monkeypatch):
+    monkeypatch.setattr(s3_lock.S3Lock, "_keep", lambda _: None)
+    storage, put_if = open_storage(s3), Bucket.put_if
+
+    def interrupted(*arguments):
+        put_if(*arguments)
+        raise KeyboardInterrupt
+
+    with storage.lock("run/.lock"):
+        with monkeypatch.context() as patch:
+            patch.setattr(Bucket, "put_if", interrupted)
+            with pytest.raises(KeyboardInterrupt):
+                storage.put("run/record", b"running")
+        storage.put("run/record", b"interrupted")
+    assert (storage.read("run/record"), storage.is_locked("run/.lock")) == (b"interrupted", False)
+
+
 def test_on_s3_a_dead_holder_is_known_at_once_only_on_its_own_host(s3):
     storage = open_storage(s3)
     for host, is_held in ((socket.gethostname(), False), ("elsewhere", True)):
@@ -107,6 +125,7 @@ def test_on_s3_a_dead_holder_is_known_at_once_only_on_its_own_host(s3):
         ("s3://absent/results", "no bucket `absent`"),
         ("s3://key:secret@sweeps", "AWS_ACCESS_KEY_ID"),
         ("ftp://host/results", "not a folder"),
+        ("~nobody-at-all/results", "unknown user"),
     ],
 )
 def test_a_store_that_cannot_be_is_refused_by_its_cause(s3, uri, cause):
