@@ -293,3 +293,25 @@ def test_each_round_has_its_own_order():
     tasks = [task for _, task in drain(scheduler_of(cases(100), a=[XEON]))]
     orders = [tuple(task.case for task in tasks if task.round == n)[:50] for n in range(3)]
     assert len({tuple(cases(50)), *orders}) == 4
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_overlapping_rounds_are_recorded_once_and_in_order_through_faults_and_resumes(seed):
+    chance, all_cases, recorded, running = random.Random(seed), cases(24), [], []
+    failures = {(case, chance.randrange(1, 6)) for case in all_cases[:2]}
+    scheduler = scheduler_of(all_cases, 6, a=[EPYC], b=[EPYC])
+    while scheduler.backlog.unfinished:
+        running += dealt(scheduler)
+        node, task = running.pop(chance.randrange(len(running)))
+        if (luck := chance.random()) < 0.02:
+            scheduler, running = scheduler_of(all_cases, 6, recorded, a=[EPYC], b=[EPYC]), []
+        elif luck < 0.2:
+            scheduler.fault(node, task, blameless=True)
+        else:
+            [row] = rows(task, "error" if (task.case, task.round) in failures else "ok")
+            row["duration_s"] = 500 if task.case in all_cases[:4] else 1
+            recorded += scheduler.finish(node, task, [row])
+    for case in all_cases:
+        rounds = [row["round"] for [row] in recorded if row["case_id"] == case.case_id]
+        assert rounds == list(range(dict(failures).get(case, 5) + 1))
+    assert (scheduler.backlog.tasks_left, scheduler.backlog.waiting) == (0, {})
