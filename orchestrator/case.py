@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.errors import UsageError
-from orchestrator.formatting import format_params, plural
+from orchestrator.formatting import brief_params, plural
 
 canonical_json = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False
@@ -38,7 +38,7 @@ class Case:
 
     def __str__(self) -> str:
         place = plural(self.threads, "thread") if self.device == "cpu" else self.device
-        return f"{format_params(self.params)} ({place})".lstrip()
+        return f"{brief_params(self.params)} ({place})".lstrip()
 
 
 def find_case(cases: Iterable[Case], prefix: str, listing_command: str) -> Case:

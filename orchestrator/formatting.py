@@ -6,6 +6,10 @@ from typing import Any
 
 from sweeps.layout import is_layout
 
+_LONGEST_VALUE, _LONGEST_PARAMS = 200, 1000
+# In an operator_benchmark case, each of these spells out nearly all the other params.
+_SPELT_OUT = {"name", "input_config"}
+
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -47,15 +51,33 @@ def format_rate(name: str, per_second: float) -> str:
 
 
 def params_to_show(params: Mapping[str, Any]) -> Mapping[str, Any]:
-    """An operator_benchmark case's name spells out nearly all its other params."""
-    if {"name", "input_config"} <= params.keys():
+    """The fewest that tell a reader which case it is."""
+    if params.keys() >= _SPELT_OUT:
         return {name: params[name] for name in ("name", "pass", "twin") if name in params}
+    return params
+
+
+def separate_params(params: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Without those that only repeat the others."""
+    if params.keys() >= _SPELT_OUT:
+        return {name: value for name, value in params.items() if name not in _SPELT_OUT}
     return params
 
 
 def format_params(params: Mapping[str, Any]) -> str:
     shown = params_to_show(params)
     return " ".join(f"{name}={format_value(value)}" for name, value in shown.items())
+
+
+def brief_params(params: Mapping[str, Any]) -> str:
+    """For a terminal. Each value is cut by itself, so that a huge one does not hide the rest."""
+    shown = params_to_show(params).items()
+    pairs = (f"{name}={_cut(format_value(value), _LONGEST_VALUE)}" for name, value in shown)
+    return _cut(" ".join(pairs), _LONGEST_PARAMS)
+
+
+def _cut(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."
 
 
 def format_value(value: Any) -> str:

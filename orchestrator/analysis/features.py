@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.formatting import format_params
+from orchestrator.formatting import format_params, separate_params
 from sweeps.layout import is_layout
 
 _SIZE_PARAMS = ("shape", "size", "n")
@@ -60,9 +60,7 @@ def case_features(case: Case, hardware: str | None = None) -> Features:
     """Of features that split the cases alike, an explanation names the first."""
     labels = {"device": f"device={case.device}"}
     numbers: dict[str, float] = {"threads": case.threads}
-    for name, value in case.params.items():
-        if "input_config" in case.params and name in ("name", "input_config"):
-            continue  # operator_benchmark spells the other params out in these.
+    for name, value in separate_params(case.params).items():
         if isinstance(value, int | float) and not isinstance(value, bool):
             numbers[name] = value
         elif not is_layout(value):

@@ -93,8 +93,10 @@ def _warn_of_unfinished(console: Console, runs: "list[StoredRun]") -> bool:
 
 
 def _repro(store: str) -> "Repro":
+    from orchestrator.node.messages import DEFAULT_ARM
+
     def command(run_id: str, case_id: str, arm: str) -> str:
-        which = [] if arm == "default" else ["--arm", arm]
+        which = [] if arm == DEFAULT_ARM else ["--arm", arm]
         return options.command_line(store, "repro", run_id, case_id, *which)
 
     return command

@@ -1,4 +1,4 @@
-"""Handing a run to the cluster's head as a Ray job, and watching it from here."""
+"""Handing a run to the cluster's head as a Ray job, and watching or stopping it from here."""
 
 import json
 import secrets
@@ -9,10 +9,12 @@ from rich.console import Console
 
 from orchestrator.cli.options import command_line
 from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
+from orchestrator.cluster.address import jobs_address
 from orchestrator.cluster.ray_jobs import RayJobs
-from orchestrator.errors import ExitCode, SweepError
+from orchestrator.errors import ExitCode, SweepError, UsageError
 from orchestrator.run.errand import Errand, require_lasting
 from orchestrator.store.record import RayJob
+from orchestrator.store.runs import Store
 
 
 def send(errand: Errand, address: str, *, detach: bool, as_json: bool) -> None:
@@ -36,6 +38,29 @@ def send(errand: Errand, address: str, *, detach: bool, as_json: bool) -> None:
     _print_next_steps(console, job, run_id)
     if as_json:
         print_json_lines([{"run_id": run_id, "state": "running"}])
+
+
+def print_driver_log(run: str, address: str | None, store: str) -> None:
+    jobs, submission_id = _find_job(run, address, store)
+    make_console().print(plain(jobs.log(submission_id).rstrip()))
+
+
+def stop_job(run: str, address: str | None, store: str) -> str:
+    """Returns once the job has ended, with a sentence that says so."""
+    jobs, submission_id = _find_job(run, address, store)
+    outcome = "is stopped" if jobs.stop(submission_id) else "had already ended"
+    return f"Job {submission_id} {outcome}."
+
+
+def _find_job(run: str, address: str | None, store: str) -> tuple[RayJobs, str]:
+    """A detached run's Jobs API and the id of its job: asked of `address`, or else of the store."""
+    if api := address and jobs_address(address, required=True):
+        jobs = RayJobs(api)
+        return jobs, jobs.find(run)
+    record = Store(store).find(run).read_record()
+    if not record.job:
+        raise UsageError(f"Run {record.run_id} was not detached, so it has no job.")
+    return RayJobs(record.job.address), record.job.submission_id
 
 
 def _watch(

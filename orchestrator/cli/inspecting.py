@@ -1,7 +1,7 @@
 """The commands that read the store."""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -15,11 +15,8 @@ from orchestrator.cli.output import (
     status_text,
 )
 from orchestrator.errors import UsageError
-from orchestrator.formatting import format_params, plural
+from orchestrator.formatting import brief_params, format_params, plural
 from orchestrator.status import FAILURES
-
-if TYPE_CHECKING:
-    from orchestrator.cluster.ray_jobs import RayJobs
 
 _LISTED_RUNS = 20
 _LISTED_CASES = 500
@@ -177,12 +174,14 @@ def logs(
     if driver or address:
         if case or as_json or not driver:
             raise UsageError("--address goes with --driver, which takes no case and no --json.")
-        jobs, submission_id = find_job(run, address, store)
-        make_console().print(plain(jobs.log(submission_id).rstrip()))
+        from orchestrator.cli.detached import print_driver_log
+
+        print_driver_log(run, address, store)
         return
 
     import pyarrow.compute as pc
 
+    from orchestrator.node.messages import DEFAULT_ARM
     from orchestrator.store.dataset import trial_batches
     from orchestrator.store.runs import Store
 
@@ -207,25 +206,10 @@ def logs(
             else "No trial failed. Name a case to see its output."
         )
     for row in rows:
-        arm = "" if row["arm"] == "default" else f", arm {row['arm']}"
+        arm = "" if row["arm"] == DEFAULT_ARM else f", arm {row['arm']}"
         place = f"round {row['round']}{arm}" + (f" on {row['node']}" if row["node"] else "")
         console.print(
-            plain(f"{row['case_id']} {format_params(json.loads(row['params']))}, {place}", "bold")
+            plain(f"{row['case_id']} {brief_params(json.loads(row['params']))}, {place}", "bold")
         )
         console.print(status_text(row["status"]), plain(row["message"] or ""))
         console.print(plain((row["log"] or "(no output)").rstrip() + "\n"))
-
-
-def find_job(run: str, address: str | None, store: str) -> tuple["RayJobs", str]:
-    """A detached run's Jobs API and the id of its job: asked of `address`, or else of the store."""
-    from orchestrator.cluster.address import jobs_address
-    from orchestrator.cluster.ray_jobs import RayJobs
-    from orchestrator.store.runs import Store
-
-    if api := address and jobs_address(address, required=True):
-        jobs = RayJobs(api)
-        return jobs, jobs.find(run)
-    record = Store(store).find(run).read_record()
-    if not record.job:
-        raise UsageError(f"Run {record.run_id} was not detached, so it has no job.")
-    return RayJobs(record.job.address), record.job.submission_id

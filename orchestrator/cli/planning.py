@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.cli import options
 from orchestrator.cli.output import make_console, plain, print_json_lines, print_table
-from orchestrator.formatting import format_params, plural
+from orchestrator.formatting import brief_params, plural
 
 if TYPE_CHECKING:
     from orchestrator.spec.loading import Plan
@@ -18,6 +18,7 @@ _LISTED = 200
 def plan(
     spec: options.SpecPath,
     tags: options.Tags = None,
+    cases: options.Cases = None,
     overrides: options.Overrides = None,
     arms: options.Arms = None,
     everything: options.Everything = False,
@@ -29,7 +30,7 @@ def plan(
     """
     from orchestrator.run.kit import make_kit
 
-    planned = read_plan(spec, overrides, tags, arms)
+    planned = read_plan(spec, overrides, tags, arms, cases)
     print_warnings(planned)
     console = make_console(stderr=as_json)
     make_kit(planned.spec, planned.path)  # It finds what is wrong with the files to send.
@@ -55,7 +56,7 @@ def plan(
             console,
             ["case", "device", "threads", "tags", "params"],
             (
-                [c.case_id, c.device, str(c.threads), ",".join(c.tags), format_params(c.params)]
+                [c.case_id, c.device, str(c.threads), ",".join(c.tags), brief_params(c.params)]
                 for c in listed
             ),
             right={"threads"},

@@ -12,7 +12,7 @@ from rich.text import Text
 from orchestrator.case import Case
 from orchestrator.cli.output import first_line, plain, status_text
 from orchestrator.formatting import format_duration, plural
-from orchestrator.node.messages import Row
+from orchestrator.node.messages import DEFAULT_ARM, Row
 from orchestrator.status import FAILURES
 from orchestrator.store.record import Tally
 
@@ -77,7 +77,7 @@ class ProgressDisplay:
     def _report_failure(self, case: Case, row: Row) -> None:
         self._failures += 1
         if self._failures <= _MOST_FAILURES_SHOWN:
-            arm = "" if row["arm"] == "default" else f" [{row['arm']}]"
+            arm = "" if row["arm"] == DEFAULT_ARM else f" [{row['arm']}]"
             details = plain(f" {case.case_id} {case}{arm}: {first_line(row['message'])[:300]}")
             self._console.print(Text.assemble(status_text(row["status"]), details))
         elif self._failures == _MOST_FAILURES_SHOWN + 1:

@@ -9,13 +9,13 @@ import typer
 
 from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import options
-from orchestrator.cli.inspecting import find_job
 from orchestrator.cli.output import make_console
 from orchestrator.cli.planning import read_plan
 from orchestrator.errors import SweepError, UsageError
 
 if TYPE_CHECKING:
     from orchestrator.run.errand import Errand
+    from orchestrator.store.stored_run import StoredRun
 
 _CANCEL_PATIENCE_S = 60
 
@@ -80,7 +80,7 @@ def resume(
     work = Resumption(stored.run_id, failed)
     if jobs_address(address, required=detach):
         work = replace(work, kit=kit_of(record))
-        if record.job and store.startswith("http"):
+        if record.job and store.lower().startswith(("http://", "https://")):
             store = record.job.store  # what the head calls the store that it serves
     errand = Errand(work, store, strict, fail_fast, time_budget, fail_on_regression)
     _dispatch(errand, address, detach=detach, as_json=as_json)
@@ -105,28 +105,31 @@ def cancel(
 
     Example: `sweep cancel latest`
     """
+    from orchestrator.cli.detached import stop_job
     from orchestrator.store.runs import Store
 
+    console = make_console()
     if address:
-        jobs, submission_id = find_job(run, address, store)
-        outcome = "is stopped" if jobs.stop(submission_id) else "had already ended"
-        make_console().print(f"Job {submission_id} {outcome}.")
+        console.print(stop_job(run, address, store))
         return
     stored = Store(store).find(run)
     if (state := stored.state()) != "running":
-        make_console().print(f"Run {stored.run_id} is {state}, so there is nothing to cancel.")
+        console.print(f"Run {stored.run_id} is {state}, so there is nothing to cancel.")
         return
-    if stored.read_record().job:
-        jobs, submission_id = find_job(stored.run_id, None, store)
-        jobs.stop(submission_id)
+    if stored.read_record().job:  # Its store may be one that we can only read.
+        stop_job(stored.run_id, None, store)
     else:
         stored.cancel()
+    console.print(f"Run {stored.run_id} is {_state_once_stopped(stored)}.")
+
+
+def _state_once_stopped(run: "StoredRun") -> str:
     deadline = time.monotonic() + _CANCEL_PATIENCE_S
-    while (state := stored.state()) == "running":
+    while (state := run.state()) == "running":
         if time.monotonic() > deadline:
-            raise SweepError(f"Run {stored.run_id} has not stopped yet. Is its driver suspended?")
+            raise SweepError(f"Run {run.run_id} has not stopped yet. Is its driver suspended?")
         time.sleep(0.1)
-    make_console().print(f"Run {stored.run_id} is {state}.")
+    return state
 
 
 def _check_gate(has_arms: bool, fail_on_regression: bool) -> None:

@@ -12,13 +12,14 @@ from rich.console import Console
 from orchestrator.cli.options import command_line
 from orchestrator.cli.output import first_line, plain, print_table, status_text
 from orchestrator.formatting import (
+    brief_params,
     format_bytes,
     format_duration,
-    format_params,
     format_rate,
     format_seconds,
     plural,
 )
+from orchestrator.node.messages import DEFAULT_ARM
 from orchestrator.results import read_summary
 from orchestrator.status import FAILURES
 from orchestrator.store.dataset import read_columns
@@ -76,8 +77,8 @@ def _cells(case: Summary) -> list[Any]:
     is_ok = case["status"] == "ok"
     return [
         case["case_id"][:SHORT_ID],
-        format_params(json.loads(case["params"])),
-        "" if case["arm"] == "default" else case["arm"],
+        brief_params(json.loads(case["params"])),
+        "" if case["arm"] == DEFAULT_ARM else case["arm"],
         str(case["threads"]) if case["device"] == "cpu" else case["device"],
         format_seconds(case["median_s"]) if is_ok else status_text(case["status"]),
         "" if case["spread"] is None else f"{case['spread']:.1%}",

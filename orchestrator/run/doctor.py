@@ -8,7 +8,16 @@ from typing import Any
 
 from orchestrator.case import Case
 from orchestrator.cluster.base import Cluster
-from orchestrator.node.messages import Faulted, Finished, Lost, Ready, Row, Task, Unusable
+from orchestrator.node.messages import (
+    DEFAULT_ARM,
+    Faulted,
+    Finished,
+    Lost,
+    Ready,
+    Row,
+    Task,
+    Unusable,
+)
 from orchestrator.run.driver import open_fleet
 from orchestrator.run.kit import make_kit
 from orchestrator.run.observer import Observer
@@ -33,7 +42,7 @@ class Examination:
     problem: str | None = None
 
     def report(self) -> dict[str, Any]:
-        topology, software = self.ready.topology, self.ready.probes["default"]
+        topology, software = self.ready.topology, self.ready.probes[DEFAULT_ARM]
         report = {
             "node": self.ready.node,
             "cpu": topology.model,

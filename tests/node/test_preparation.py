@@ -25,7 +25,7 @@ def kit_of(project, prepare, **spec):
 def outcomes(*kits):
     """How the start of an agent ends for each kit, when they all start together."""
     with contextlib.ExitStack() as stack:
-        agents = [stack.enter_context(contextlib.closing(Agent(j, Allowance("n")))) for j in kits]
+        agents = [stack.enter_context(contextlib.closing(Agent(k, Allowance("n")))) for k in kits]
         return [
             wait_until(lambda a=agent: [e for e in a.collect() if not isinstance(e, Notice)])[0]
             for agent in agents
