@@ -50,6 +50,8 @@ def load_plan(
     if not isinstance(document.root.value, dict):
         message = "a spec is a mapping that starts like `benchmark: bench.py:my_function`"
         raise SpecError([*document.problems, document.root.problem((), message)])
+    if document.root.child("sweeps") and not document.root.child("benchmark"):
+        raise UsageError(f"{path} is a nightly file, not a spec. Run it with `sweep nightly`.")
     if arms:
         replace_arms(document, arms)
     for override in overrides:

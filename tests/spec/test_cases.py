@@ -111,3 +111,9 @@ def test_an_editor_accepts_a_shipped_spec_and_catches_a_typo(path):
     spec = read_file(path).root.plain()
     validator.validate(spec)
     assert not validator.is_valid(spec | {"thread": [1]})
+
+
+def test_a_nightly_file_given_as_a_spec_names_the_command_that_takes_it(tmp_path):
+    (tmp_path / "night.yaml").write_text("schedule: '@daily'\nsweeps: [fft]")
+    with pytest.raises(UsageError, match="sweep nightly"):
+        load_plan(tmp_path / "night.yaml")

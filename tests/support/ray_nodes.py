@@ -16,7 +16,7 @@ _SMALL = {"object_store_memory": 80 * 2**20}
 def _as_plain_ray(folder):
     """Hides a package of `ray[default]`, whose further daemons are slow to start on each node."""
     (folder / "plain").mkdir()
-    (folder / "plain/aiohttp_cors.py").write_text("raise ImportError")
+    (folder / "plain/aiohttp_cors.py").write_text("raise ModuleNotFoundError")
     paths = [str(folder / "plain"), *filter(None, [os.environ.get("PYTHONPATH")])]
     return {"PYTHONPATH": os.pathsep.join(paths)}
 
