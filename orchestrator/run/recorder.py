@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from orchestrator.case import Case
 from orchestrator.errors import SweepError
+from orchestrator.formatting import plural
 from orchestrator.node.messages import Row
 from orchestrator.results import read_runs
 from orchestrator.run.backlog import Backlog
@@ -96,7 +97,12 @@ class Recorder:
     def merge(self) -> None:
         self._write_pending()
         with self.run.write_dataset() as file:
-            write_parquet(read_runs([self.run], by_case=False), file)
+            rows = write_parquet(read_runs([self.run], by_case=False), file)
+            if rows < self._trials:
+                raise SweepError(
+                    f"{self.run.journal.location} has {plural(rows, 'intact row')}, "
+                    f"but was given {self._trials:,}."
+                )
             sha256 = checksum(file)
         self.record.sha256, self.record.finished_at = sha256, datetime.now(UTC)
         self.save()

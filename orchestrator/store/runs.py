@@ -97,7 +97,7 @@ class Store:
                 f"There are no runs in {self.location}. "
                 "Submit one, or name another store with --store."
             )
-        matches = [run_id for run_id in run_ids if run_id.startswith(reference)]
+        matches = [run_id for run_id in run_ids if reference and run_id.startswith(reference)]
         if len(matches) > 1:
             examples = ", ".join(matches[-3:])
             raise UsageError(f"`{reference}` matches {len(matches)} runs, such as {examples}.")

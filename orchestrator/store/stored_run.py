@@ -55,9 +55,10 @@ class StoredRun:
             for number, line in enumerate(file, start=1):
                 try:
                     case_id, params_json, device, threads, tags = json.loads(line)
+                    case = Case(case_id, params_json, device, threads, tuple(tags))
                 except (ValueError, TypeError):
                     raise SweepError(f"{self._describe(CASES)}:{number} is damaged.") from None
-                yield Case(case_id, params_json, device, threads, tuple(tags))
+                yield case
 
     def write_cases(self, cases: Iterable[Case]) -> None:
         with self.storage.write(self._name(CASES)) as file:

@@ -1,3 +1,6 @@
+import pytest
+
+from orchestrator.errors import SweepError
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.recorder import Recorder
 from orchestrator.store.runs import Store
@@ -18,3 +21,14 @@ def test_a_frozen_drivers_write_that_lands_during_a_resume_doubles_no_row(tmp_pa
     recorder.merge()
     assert [(row["round"], row["median_s"]) for [row] in run.journal.read()] == [(0, 1), (1, 3)]
     assert run.read_record().tally.trials == 2
+
+
+def test_a_run_whose_journal_lost_a_row_does_not_finish(tmp_path):
+    only = case(n=1)
+    run = write_run(Store(tmp_path), [trial(only, 1.0)], finished=False)
+    recorder = Recorder(run, run.read_record(), Backlog([only], RoundRule(1, lambda *_: False), 0))
+    recorder.replay(drop_failures=False)
+    (tmp_path / run.run_id / "journal").write_text("damaged\n")
+    with pytest.raises(SweepError, match="0 intact rows, but was given 1"):
+        recorder.merge()
+    assert (run.state(), run.has_dataset()) == ("interrupted", False)

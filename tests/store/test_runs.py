@@ -55,6 +55,18 @@ def test_a_damaged_dataset_is_an_error_that_names_the_way_out(store):
         orchestrator.load(store=store)
 
 
+def test_an_empty_name_as_from_an_unset_variable_is_not_the_only_run(store):
+    with pytest.raises(orchestrator.SweepError, match="no run ``"):
+        orchestrator.load("", store=store)
+
+
+def test_a_damaged_list_of_cases_is_named_with_its_line(store):
+    [cases] = store.glob("*/cases.jsonl")
+    cases.write_text('["c", "{}", "cpu", 1, 3]\n')
+    with pytest.raises(orchestrator.SweepError, match="jsonl:1 is damaged"):
+        orchestrator.load(store=store)
+
+
 def test_runs_that_start_in_one_second_have_different_ids():
     now = datetime.now(UTC)
     assert len({new_run_id(now) for _ in range(20)}) == 20
