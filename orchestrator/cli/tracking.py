@@ -20,7 +20,6 @@ _NIGHTS_SHOWN = 5
 _CHANGES_SHOWN = 5
 _SERIES_SHOWN = 15
 _NAMES_SHOWN = 10
-_FEWEST_RUNS = 4
 
 
 def history(
@@ -52,8 +51,6 @@ def history(
     console.print(view.overview(found))
     for note in found.notes:
         console.print(plain(note, "yellow"))
-    if len(found.runs) < _FEWEST_RUNS and not found.nights:
-        console.print(f"It takes about {_FEWEST_RUNS} runs to tell a change from noise.")
     if as_json:
         print_json_lines(found.json_lines(chosen))
     elif cases:
@@ -78,25 +75,23 @@ def _print_all(console: Console, found: "History", everything: bool) -> None:
         changes = most_notable(night, None if everything else _CHANGES_SHOWN)
         rows = view.change_rows(changes, names_hardware)
         print_table(console, view.CHANGE_HEADERS, rows, right=["ratio"], wrapping=["case"])
-        _print_rest(console, len(night.changes) - len(changes), "more change")
+        if rest := len(night.changes) - len(changes):
+            _print_rest(console, plural(rest, "more change"))
     if len(nights) < len(found.nights):
         console.print()
-        _print_rest(console, len(found.nights) - len(nights), "earlier night")
+        _print_rest(console, plural(len(found.nights) - len(nights), "earlier night"))
     console.print()
     rows = view.series_rows(found, None if everything else _SERIES_SHOWN, names_hardware)
     print_table(console, view.SERIES_HEADERS, rows, right=["latest"], wrapping=["case"])
     if not everything and len(found.series) > _SERIES_SHOWN:
-        console.print(
-            f"… and {len(found.series) - _SERIES_SHOWN:,} more series (--all)", style="dim"
-        )
+        _print_rest(console, f"{len(found.series) - _SERIES_SHOWN:,} more series")
     runs = plural(min(len(found.runs), view.TREND_RUNS), "run")
     legend = f"A trend is the last {runs}; higher is slower. --case ID lists a series' times."
     console.print(legend, style="dim")
 
 
-def _print_rest(console: Console, count: int, noun: str) -> None:
-    if count:
-        console.print(f"… and {plural(count, noun)} (--all)", style="dim")
+def _print_rest(console: Console, rest: str) -> None:
+    console.print(f"… and {rest} (--all)", style="dim")
 
 
 def _choose(found: "History", prefixes: list[str], store: str) -> "list[Series]":
@@ -115,7 +110,7 @@ def _why_empty(found: "History", store: "Store") -> str:
     names = sorted({record.name for _, record in store.select()})
     if name in names:
         listing = options.command_line(store.location, "runs")
-        reason = " ".join(found.notes) or "Check --since, --until and --label."
+        reason = " ".join([*found.notes, "Check --since, --until and --label."])
         return f"No run of `{name}` makes a history. {reason} `{listing}` lists them."
     if not names:
         return f"There are no runs in {store.location}. Submit one, or name another with --store."

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import date, datetime
 from enum import StrEnum
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,11 @@ from orchestrator.analysis.features import Case
 NIGHT = "night"
 CONFIRMS = "confirms"
 BISECT = "bisect"
+
+
+def is_paired_check(labels: Mapping[str, str]) -> bool:
+    """A rerun or a bisection, which has a sweep's name but is no part of its history."""
+    return CONFIRMS in labels or BISECT in labels
 
 
 class Kind(StrEnum):
@@ -118,7 +125,7 @@ class History:
     runs: Sequence[Run]  # from oldest to newest
     series: Sequence[Series]
     nights: Sequence[Night]  # only those with changes, from oldest to newest
-    notes: Sequence[str] = ()  # on the runs that were left out
+    notes: Sequence[str] = ()  # on runs that were left out, or are too few
 
     @property
     def changes(self) -> list[Change]:
@@ -127,10 +134,36 @@ class History:
     def night_of(self, run_id: str) -> Night | None:
         return next((night for night in self.nights if night.run.run_id == run_id), None)
 
-    def json_lines(self, chosen: Iterable[Series]) -> Iterator[dict[str, Any]]:
+    def changes_of(self, series: Series) -> Sequence[Change]:
+        return self._changes_by_series.get(series, ())
+
+    @cached_property
+    def _changes_by_series(self) -> dict[Series, list[Change]]:
         changes: dict[Series, list[Change]] = {}
         for change in self.changes:
             changes.setdefault(change.series, []).append(change)
+        return changes
+
+    def between(self, since: date | None, until: date | None) -> "History":
+        """The runs of those days, and the changes found on them, which may have begun earlier."""
+        first, last = since or date.min, until or date.max
+        is_kept = np.array([first <= run.created_at.date() <= last for run in self.runs], bool)
+        if is_kept.all():
+            return self
+        runs = list(compress(self.runs, is_kept))
+        cut = {
+            series: replace(series, seconds=seconds)
+            for series in self.series
+            if np.isfinite(seconds := series.seconds[is_kept]).any()
+        }
+        nights = [
+            replace(night, changes=[replace(c, series=cut[c.series]) for c in night.changes])
+            for night in self.nights
+            if night.run in runs
+        ]
+        return replace(self, runs=runs, series=list(cut.values()), nights=nights)
+
+    def json_lines(self, chosen: Iterable[Series]) -> Iterator[dict[str, Any]]:
         for series in chosen:
             times = zip(self.runs, series.times, strict=True)
             yield {
@@ -141,5 +174,5 @@ class History:
                 "hardware": series.hardware,
                 "arm": series.arm,
                 "median_s": {run.run_id: time for run, time in times if time},
-                "changes": [change.to_json() for change in changes.get(series, [])],
+                "changes": [change.to_json() for change in self.changes_of(series)],
             }

@@ -103,8 +103,8 @@ def _moved_together(findings: Sequence[Finding], measured: int, hardware: str) -
     if count >= _FEW and (shared or count > measured / 2):
         yield (
             f"{count:,} of {measured:,} series on {hardware} got "
-            f"{'slower' if is_slower else 'faster'} together. That is the machine, or code that "
-            "they all use: only a paired run tells which."
+            f"{'slower' if is_slower else 'faster'} together. Unless a paired run confirms it, "
+            "that may be the machine, and not code that they all use."
         )
 
 

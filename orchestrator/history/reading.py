@@ -1,29 +1,30 @@
 """Reads a sweep's history from a store."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from orchestrator.errors import UsageError
 from orchestrator.formatting import plural
-from orchestrator.history.model import BISECT, CONFIRMS, NIGHT, History
+from orchestrator.history.model import NIGHT, History, is_paired_check
 from orchestrator.history.nights import find_nights
 from orchestrator.history.reruns import with_standings
 from orchestrator.history.series import implied_params, read_series
 from orchestrator.store.runs import Listed, Selection, Store
 
+_FEWEST_RUNS = 4
+
 
 def read_history(store: Store, selection: Selection) -> History:
-    """Of the sweep that the selection names. It is empty if no run matches."""
+    """Of the sweep that the selection names. It is empty if no run matches.
+
+    Changes are sought in the runs of all days, so that every view of a night agrees.
+    """
     if selection.name is None:
         raise UsageError("A history needs the name of a sweep.")
-    # A rerun comes later than the run that it checks, and has labels of its own.
-    listed = store.select(replace(selection, until=None, labels={}))
+    listed = store.select(Selection(selection.name))  # A rerun has labels of its own.
     candidates = [
         each
         for each in listed
-        if selection.admits_id(each.record.run_id)
-        and selection.admits(each.record)
-        and not {CONFIRMS, BISECT} & each.record.labels.keys()
+        if selection.admits(each.record) and not is_paired_check(each.record.labels)
     ]
     regular = list(_without_one_offs(candidates))
     finished = [each for each in regular if each.record.finished_at]
@@ -43,7 +44,10 @@ def read_history(store: Store, selection: Selection) -> History:
         for reason, count in left_out.items()
         if count
     ]
-    return History(selection.name, runs, series, nights, notes)
+    if 0 < len(runs) < _FEWEST_RUNS and not nights:
+        notes.append(f"It takes about {_FEWEST_RUNS} runs to tell a change from noise.")
+    whole = History(selection.name, runs, series, nights, notes)
+    return whole.between(selection.since, selection.until)
 
 
 def _without_one_offs(listed: Sequence[Listed]) -> Iterator[Listed]:

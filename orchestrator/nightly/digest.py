@@ -6,18 +6,17 @@ from orchestrator.formatting import format_duration, plural
 from orchestrator.nightly.nightly import Nightly
 from orchestrator.nightly.nights import GRACE, Failure, Night, SweepResult
 from orchestrator.nightly.schedule import Schedule
-from orchestrator.reports.markdown import _code, _escape
+from orchestrator.reports.markdown_text import TEXT_LIMIT, code, escape
 from orchestrator.reports.wording import one_line
 
 _FAILURES_SHOWN = 5
 _MESSAGE_LINES = 12
-_TEXT_LIMIT = 300
 
 
 def render_digest(nightly: Nightly, night: Night) -> str:
     schedule = Schedule(night.schedule, night.timezone)
     blocks = [
-        f"# {_escape(night.nightly)}, {schedule.format(night.due_at)}: {night.outcome}",
+        f"# {escape(night.nightly)}, {schedule.format(night.due_at)}: {night.outcome}",
         summary(night),
         "\n".join(f"- {fact}" for fact in _facts(nightly, night, schedule)),
     ]
@@ -26,7 +25,7 @@ def render_digest(nightly: Nightly, night: Night) -> str:
     if any(sweep.tally.ok for sweep in night.sweeps):
         labels = ["--label", f"night={night.night_id}", "--label", f"nightly={night.nightly}"]
         command = nightly.command("download", *labels, "-o", f"{night.night_id}.parquet")
-        blocks += ["## Data", _code(command)]
+        blocks += ["## Data", code(command)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -55,13 +54,13 @@ def _facts(nightly: Nightly, night: Night, schedule: Schedule) -> Iterator[str]:
         late = night.started_at - night.due_at
         began = f"began {format_duration(late.total_seconds())} late and " if late > GRACE else ""
         took = max((night.finished_at - night.started_at).total_seconds(), 0)
-        yield f"Night {_code(night.night_id)} {began}took {format_duration(took)}."
+        yield f"Night {code(night.night_id)} {began}took {format_duration(took)}."
     if night.labels:
-        yield "Labels: " + ", ".join(_code(f"{key}={value}") for key, value in night.labels.items())
+        yield "Labels: " + ", ".join(code(f"{key}={value}") for key, value in night.labels.items())
     if missed := night.missed:
         times = " to ".join(dict.fromkeys(map(schedule.format, (missed.first, missed.last))))
         yield f"**Missed before this one: {plural(missed.count, 'night')}**, due {times}."
-    yield from map(_escape, night.notes)
+    yield from map(escape, night.notes)
     yield f"The next night is due at {schedule.format(night.next_due_at)}."
     if nightly.file.dashboard:
         yield f"Dashboard: {nightly.file.dashboard}"
@@ -85,13 +84,13 @@ def _sweep_blocks(nightly: Nightly, sweep: SweepResult) -> list[str]:
         failures.append(f"- And {rest:,} more.")
     lines = sweep.message.strip().splitlines()[-_MESSAGE_LINES:]
     return [
-        f"## {_escape(sweep.name)}: {standing(sweep)}",
+        f"## {escape(sweep.name)}: {standing(sweep)}",
         _tally(sweep),
-        "\n".join(f"    {one_line(line, _TEXT_LIMIT)}" for line in lines),  # Indented, so code.
+        "\n".join(f"    {one_line(line, TEXT_LIMIT)}" for line in lines),  # Indented, so code.
         "\n".join(failures),
         sweep.changes.strip(),
-        *(f"> **Note:** {_escape(note)}" for note in sweep.notes),
-        "\n".join(f"- {_code(nightly.command(*words))}" for words in _next_steps(nightly, sweep)),
+        *(f"> **Note:** {escape(note)}" for note in sweep.notes),
+        "\n".join(f"- {code(nightly.command(*words))}" for words in _next_steps(nightly, sweep)),
     ]
 
 
@@ -108,14 +107,14 @@ def _tally(sweep: SweepResult) -> str:
         "unfinished": tally.unfinished,
     }
     cases = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count > 0)
-    return f"Run {_code(sweep.run_id)}: {cases}."
+    return f"Run {code(sweep.run_id)}: {cases}."
 
 
 def _failure(failure: Failure) -> str:
-    case = _code(one_line(f"{failure.case_id} {failure.case}", _TEXT_LIMIT))
-    place = f" on {_escape(failure.hardware)}" if failure.hardware else ""
-    reason = one_line(failure.message.partition("\n")[0], _TEXT_LIMIT)
-    return f"**{failure.status}** {case}{place}" + (f": {_code(reason)}" if reason else "")
+    case = code(one_line(f"{failure.case_id} {failure.case}", TEXT_LIMIT))
+    place = f" on {escape(failure.hardware)}" if failure.hardware else ""
+    reason = one_line(failure.message.partition("\n")[0], TEXT_LIMIT)
+    return f"**{failure.status}** {case}{place}" + (f": {code(reason)}" if reason else "")
 
 
 def _next_steps(nightly: Nightly, sweep: SweepResult) -> Iterator[list[str]]:

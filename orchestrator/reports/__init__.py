@@ -1,1 +1,1 @@
-"""A comparison as a terminal table, as Markdown and as one HTML file."""
+"""Comparisons and histories, for a terminal, as Markdown and as HTML."""

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 from orchestrator.analysis.estimate import Verdict
 from orchestrator.formatting import format_params, plural
-from orchestrator.history.model import NIGHT, Build, Change, Night, Run, Series, Standing
+from orchestrator.history.model import NIGHT, Build, Change, History, Night, Run, Series, Standing
 from orchestrator.reports import wording
-from orchestrator.reports.markdown import _code, _escape
+from orchestrator.reports.markdown_text import TEXT_LIMIT, code, code_cell, escape
 
 _LISTED = 20
 _BUILDS_NAMED = 3
-_TEXT_LIMIT = 300
 _HEADER = "| Change | Kind | Ratio | 95% interval | Since | Case |\n|---|---|--:|--:|---|---|"
 _OUTCOMES = ("regression", "suspected slowdown", "not reproduced", "faster")
 
@@ -21,13 +20,13 @@ def render_markdown(night: Night) -> str:
     shown = most_notable(night, _LISTED)
     blocks = [
         f"**{headline(night)}**",
-        "\n".join(f"- {_escape(line)}" for line in night.explanation),
+        "\n".join(f"- {escape(line)}" for line in night.explanation),
         "\n".join([_HEADER, *map(_row, shown)]),
     ]
     if rest := len(night.changes) - len(shown):
         blocks.append(f"And {plural(rest, 'more change')}, which `sweep history --all` lists.")
-    blocks.append("\n".join(f"- {side}: {_code(text)}" for side, text in versions(night)))
-    blocks += [f"> **Note:** {_escape(note)}" for note in night.notes]
+    blocks.append("\n".join(f"- {side}: {code(text)}" for side, text in versions(night)))
+    blocks += [f"> **Note:** {escape(note)}" for note in night.notes]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -50,10 +49,17 @@ def headline(night: Night) -> str:
 
 
 def most_notable(night: Night, count: int | None) -> list[Change]:
-    return sorted(
-        night.changes,
-        key=lambda change: (_OUTCOMES.index(outcome(change)), -abs(change.estimate.log_ratio)),
-    )[:count]
+    return sorted(night.changes, key=_urgency)[:count]
+
+
+def changed_first(history: History) -> list[Series]:
+    """Those that changed last come first, in the order of their night's changes."""
+    changed = [c.series for night in reversed(history.nights) for c in most_notable(night, None)]
+    return list(dict.fromkeys([*changed, *history.series]))
+
+
+def _urgency(change: Change) -> tuple[int, float]:
+    return _OUTCOMES.index(outcome(change)), -abs(change.estimate.log_ratio)
 
 
 def versions(night: Night) -> list[tuple[str, str]]:
@@ -69,7 +75,7 @@ def name_run(run: Run) -> str:
 
 def name_series(series: Series) -> str:
     case = series.case
-    place = plural(case.threads, "thread") if case.device == "cpu" else case.device
+    place = wording.place(case.device, case.threads)
     arm = "" if series.arm == "default" else f", arm {series.arm}"
     return f"{format_params(case.params)} ({place}{arm})".lstrip()
 
@@ -98,8 +104,7 @@ def _row(change: Change) -> str:
         change.kind,
         wording.format_ratio(change.estimate),
         wording.format_interval(change.estimate),
-        _escape(name_run(change.began)),
-        # A bar ends a cell even inside a code span.
-        "<br>".join(_code(wording.one_line(t, _TEXT_LIMIT)) for t in texts).replace("|", "\\|"),
+        escape(name_run(change.began)),
+        code_cell(wording.one_line(text, TEXT_LIMIT) for text in texts),
     )
     return f"| {' | '.join(cells)} |"

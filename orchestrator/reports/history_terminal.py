@@ -57,28 +57,23 @@ def change_rows(changes: Sequence[Change], names_hardware: bool) -> Rows:
 
 
 def series_rows(history: History, count: int | None, names_hardware: bool) -> Rows:
-    """Those that changed come first: the latest, and of those the most."""
-    latest = {change.series: change for change in history.changes}
-    changed = sorted(
-        latest.values(),
-        key=lambda change: (change.found.created_at, abs(change.estimate.log_ratio)),
-        reverse=True,
-    )
-    unchanged = (series for series in history.series if series not in latest)
-    for series in [*(change.series for change in changed), *unchanged][:count]:
-        change = latest.get(series)
+    for series in words.changed_first(history)[:count]:
+        changes, latest = history.changes_of(series), series.times[-1]
         yield [
             series.case.case_id,
             sparkline(series.seconds[-TREND_RUNS:]),
-            format_seconds(series.seconds[series.seconds > 0][-1]),
-            _summary(change) if change else "",
+            format_seconds(latest) if latest else "-",
+            _summary(changes[-1]) if changes else "",
             label(series, names_hardware),
         ]
 
 
 def value_rows(history: History, series: Series) -> Rows:
     """A build is named only where it differs from the one above."""
-    began = {change.began: change for change in history.changes if change.series is series}
+    began = {
+        change.began if change.began in history.runs else change.found: change
+        for change in history.changes_of(series)
+    }
     last_build = None
     for run, seconds in zip(history.runs, series.times, strict=True):
         build = words.describe_builds(run.builds_of(series)) if seconds else last_build

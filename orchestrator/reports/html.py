@@ -69,6 +69,8 @@ def size_axes(cases: Sequence[Case], size_name: str) -> dict[str, dict[str, floa
         case.case_id: case.layout.size for case in cases if case.layout and case.layout.size
     }
     by_variety = sorted(params.items(), key=lambda axis: -len(set(axis[1].values())))
+    # A size that is only some param's value goes by that param's name.
+    size_name = next((name for name, values in by_variety if values == elements), size_name)
     axes = [(size_name, elements), *by_variety]
     return {name: values for name, values in axes if len(set(values.values())) > 1}
 

@@ -1,16 +1,15 @@
 """A comparison as GitHub-flavoured Markdown that fits in one comment."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from orchestrator.analysis.comparison import ArmComparison, CaseResult, Comparison
 from orchestrator.formatting import format_seconds, plural
 from orchestrator.reports import wording
+from orchestrator.reports.markdown_text import TEXT_LIMIT, code, code_cell, escape
 from orchestrator.reports.wording import CaseLabels, Repro, one_line
 
 # GitHub takes 65,536 characters. The rest is for headings, and for what a CI job adds.
 _BUDGET_BYTES = 56_000
-_TEXT_LIMIT = 300
 _EXTREMES = 3
 _HEADER = "| Verdict | Ratio | 95% interval | Baseline | New | Case |\n|---|--:|--:|--:|--:|---|"
 
@@ -24,10 +23,10 @@ def render(comparison: Comparison, repro: Repro) -> str:
     for arm in comparison.arms:
         blocks += _arm_blocks(arm, labels, repro, budget)
     for heading, cases in changes:
-        items = (f"- {_code(case.case_id)} {_code(labels.of_case(case))}" for case in cases)
+        items = (f"- {code(case.case_id)} {code(labels.of_case(case))}" for case in cases)
         blocks.append(_details(heading, _fit(items, len(cases), budget)))
-    blocks += [f"> **Note:** {_escape(warning)}" for warning in comparison.warnings]
-    builds = (f"- {_code(label)}: {_code(build)}" for label, build in comparison.builds.items())
+    blocks += [f"> **Note:** {escape(warning)}" for warning in comparison.warnings]
+    builds = (f"- {code(label)}: {code(build)}" for label, build in comparison.builds.items())
     blocks += ["\n".join(builds), wording.legend(comparison)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -37,9 +36,9 @@ def _arm_blocks(arm: ArmComparison, labels: CaseLabels, repro: Repro, budget: in
     notable = [*wording.extremes(arm, _EXTREMES), *wording.with_outcome(arm, "failed")[:_EXTREMES]]
     notable_rows = (_row(r, labels, wording.repro_command(r, repro)) for r in notable)
     blocks = [
-        f"### {_escape(wording.title(arm))}: {counts}",
-        *map(_escape, wording.mean_lines(arm)),
-        "\n".join(f"- **{_escape(line)}**" for line in arm.explanation),
+        f"### {escape(wording.title(arm))}: {counts}",
+        *map(escape, wording.mean_lines(arm)),
+        "\n".join(f"- **{escape(line)}**" for line in arm.explanation),
         f"{_HEADER}\n{_fit(notable_rows, len(notable), budget)}",
     ]
     if len(arm.results) > len(notable):
@@ -56,15 +55,14 @@ def _urgency(result: CaseResult) -> tuple[int, float]:
 
 def _row(result: CaseResult, labels: CaseLabels, command: str = "") -> str:
     texts = [
-        one_line(text, _TEXT_LIMIT) for text in (labels.of_result(result), wording.remark(result))
+        one_line(text, TEXT_LIMIT) for text in (labels.of_result(result), wording.remark(result))
     ]
     cells: Sequence[str] = (
         f"**{result.outcome}**" if result.outcome in ("slower", "failed") else result.outcome,
         wording.format_ratio(result.estimate),
         wording.format_interval(result.estimate),
         *(format_seconds(time) if time else "" for time in (result.baseline_s, result.new_s)),
-        # A bar ends a cell even inside a code span.
-        "<br>".join(_code(text) for text in (*texts, command) if text).replace("|", "\\|"),
+        code_cell([*texts, command]),
     )
     return f"| {' | '.join(cells)} |"
 
@@ -82,16 +80,3 @@ def _fit(lines: Iterable[str], count: int, budget: int) -> str:
 
 def _details(summary: str, body: str) -> str:
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
-
-
-def _code(text: str) -> str:
-    text = one_line(text)
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " if len(fence) > 1 else ""
-    return f"{fence}{padding}{text}{padding}{fence}"
-
-
-def _escape(text: str) -> str:
-    escaped = re.sub(r"[\\`*_\[\]<>&|~#$!]", r"\\\g<0>", one_line(text, _TEXT_LIMIT))
-    # GitHub finds mentions after it has removed the backslashes.
-    return re.sub(r"@(?=\w)", "@&#8203;", escaped)

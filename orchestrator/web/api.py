@@ -8,6 +8,7 @@ from orchestrator.web.cases import as_json, read_trials
 from orchestrator.web.context import SiteOf
 from orchestrator.web.nightlies import find_nightly, latest_nights, read_nights
 from orchestrator.web.queries import CasesQuery, CompareQuery, HistoryQuery, NightsQuery, RunsQuery
+from orchestrator.web.timeline import select_series
 
 Json = dict[str, Any]
 router = APIRouter(prefix="/api")
@@ -18,7 +19,7 @@ def runs(query: Annotated[RunsQuery, Query()], site: SiteOf) -> Json:
     """`runs`, newest first, as `sweep runs --json` prints them; their `total`; and `warnings`."""
     listing = site.catalogue.listing()
     entries = listing.select(query.selection)
-    shown = site.catalogue.standings(entries[query.part])
+    shown = site.catalogue.snapshots(entries[query.part])
     return {
         "total": len(entries),
         "runs": [each.record.overview(each.state) for each in shown],
@@ -29,23 +30,23 @@ def runs(query: Annotated[RunsQuery, Query()], site: SiteOf) -> Json:
 @router.get("/runs/{run}")
 def run(run: str, site: SiteOf) -> Json:
     """As `sweep status --json`. `run` is an id, a unique prefix or `latest`."""
-    standing = site.find(run)
-    return standing.record.overview(standing.state)
+    snapshot = site.find(run)
+    return snapshot.record.overview(snapshot.state)
 
 
 @router.get("/runs/{run}/cases")
 def cases(run: str, query: Annotated[CasesQuery, Query()], site: SiteOf) -> Json:
     """`cases`, as `sweep show --json` prints them; their `total`; and the run's `state`."""
-    standing = site.find(run)
-    selected = site.cases(standing).select(query)
-    return {"state": standing.state, "total": len(selected), "cases": as_json(selected[query.part])}
+    snapshot = site.find(run)
+    selected = site.cases(snapshot).select(query)
+    return {"state": snapshot.state, "total": len(selected), "cases": as_json(selected[query.part])}
 
 
 @router.get("/runs/{run}/cases/{case}")
 def trials(run: str, case: str, site: SiteOf) -> Json:
     """A case's `trials`, with their logs. `case` is an id or a unique prefix."""
-    standing = site.find(run)
-    return {"trials": read_trials(standing.run, site.find_case(standing, case).case_id)}
+    snapshot = site.find(run)
+    return {"trials": read_trials(snapshot.run, site.find_case(snapshot, case).case_id)}
 
 
 @router.get("/compare")
@@ -61,17 +62,17 @@ def compare(query: Annotated[CompareQuery, Query()], site: SiteOf) -> Json:
 
 @router.get("/history")
 def history(query: Annotated[HistoryQuery, Query()], site: SiteOf) -> Json:
-    """The `runs` of the sweep `name`; its `series`, changed ones first; their `total`; `notes`."""
-    timeline = site.timeline(query.selection)
-    selected = timeline.select(query)
+    """`series`, as `sweep history --json` prints them; their `total`; the `runs`; and `notes`."""
+    found = site.history(query.selection)
+    selected = select_series(found, query)
     return {
         "runs": [
             {"run_id": run.run_id, "created_at": run.created_at, "labels": run.labels}
-            for run in timeline.history.runs
+            for run in found.runs
         ],
         "total": len(selected),
-        "series": [timeline.as_json(series) for series in selected[query.part]],
-        "notes": timeline.history.notes,
+        "series": list(found.json_lines(selected[query.part])),
+        "notes": found.notes,
     }
 
 

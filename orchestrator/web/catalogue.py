@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from orchestrator.errors import DamagedRecord
+from orchestrator.history.model import NIGHT, is_paired_check
 from orchestrator.store.record import RunRecord
 from orchestrator.store.runs import Selection, Store
 from orchestrator.store.stored_run import StoredRun
@@ -22,7 +23,7 @@ class Entry(NamedTuple):
     labels: dict[str, str]
 
 
-class Standing(NamedTuple):
+class Snapshot(NamedTuple):
     """A run as it is now."""
 
     run: StoredRun
@@ -30,7 +31,7 @@ class Standing(NamedTuple):
     state: str
 
     @classmethod
-    def of(cls, run: StoredRun) -> "Standing":
+    def of(cls, run: StoredRun) -> "Snapshot":
         record = run.read_record()
         state = run.state(record)
         if state == "finished" and not record.finished_at:  # It finished just now.
@@ -75,9 +76,22 @@ class Catalogue:
         self._entries = {entry.run_id: entry for entry in entries}
         return Listing(entries, [each for each in found if isinstance(each, str)])
 
-    def standings(self, entries: Iterable[Entry]) -> list[Standing]:
+    def snapshots(self, entries: Iterable[Entry]) -> list[Snapshot]:
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            return list(filter(None, pool.map(self._read_standing, entries)))
+            return list(filter(None, pool.map(self._read_snapshot, entries)))
+
+    def previous(self, record: RunRecord) -> Entry | None:
+        """The sweep's run before this one. For a nightly run, that of the night before."""
+        if is_paired_check(record.labels):
+            return None
+        earlier = (
+            entry
+            for entry in self.listing().select(Selection(record.name))
+            if entry.created_at < record.created_at
+            and not is_paired_check(entry.labels)
+            and (NIGHT in entry.labels or NIGHT not in record.labels)
+        )
+        return next(earlier, None)
 
     def _read_entry(self, run_id: str) -> Entry | str | None:
         try:
@@ -88,9 +102,9 @@ class Catalogue:
             return None
         return Entry(record.created_at, run_id, record.name, record.labels)
 
-    def _read_standing(self, entry: Entry) -> Standing | None:
+    def _read_snapshot(self, entry: Entry) -> Snapshot | None:
         try:
-            return Standing.of(self._store.run(entry.run_id))
+            return Snapshot.of(self._store.run(entry.run_id))
         except (DamagedRecord, FileNotFoundError):
             self._entries = {}  # The next listing then says what is wrong.
             return None

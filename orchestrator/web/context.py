@@ -9,14 +9,14 @@ from fastapi import Depends, HTTPException, Request
 from orchestrator.analysis.comparison import Comparison
 from orchestrator.case import Case
 from orchestrator.errors import UsageError
+from orchestrator.history.model import History
 from orchestrator.history.reading import read_history
 from orchestrator.results import compare_stored
 from orchestrator.store.runs import Selection, Store
 from orchestrator.web.cache import Cache
 from orchestrator.web.cases import CaseTable
-from orchestrator.web.catalogue import Catalogue, Standing
+from orchestrator.web.catalogue import Catalogue, Snapshot
 from orchestrator.web.queries import CompareQuery
-from orchestrator.web.timeline import Timeline
 
 _CASE_BYTES = 128 * 2**20
 _COMPARED_CASES = 60_000
@@ -34,31 +34,29 @@ class Site:
         self._comparisons = Cache[Comparison](
             _COMPARED_CASES, lambda each: sum(len(arm.results) + 100 for arm in each.arms)
         )
-        self._timelines = Cache[Timeline](
+        self._histories = Cache[History](
             _TIMES_IN_HISTORIES,
-            lambda each: (
-                (len(each.history.series) + 10) * (len(each.history.runs) + _SERIES_AS_TIMES)
-            ),
+            lambda each: (len(each.series) + 10) * (len(each.runs) + _SERIES_AS_TIMES),
         )
 
-    def find(self, reference: str) -> Standing:
+    def find(self, reference: str) -> Snapshot:
         try:
             run = self.store.find(reference)
         except UsageError as error:
             raise HTTPException(404, str(error)) from None
-        return Standing.of(run)
+        return Snapshot.of(run)
 
-    def find_case(self, standing: Standing, prefix: str) -> Case:
+    def find_case(self, snapshot: Snapshot, prefix: str) -> Case:
         try:
-            return standing.run.find_case(prefix)
+            return snapshot.run.find_case(prefix)
         except UsageError as error:
             raise HTTPException(404, str(error)) from None
 
-    def cases(self, standing: Standing) -> CaseTable:
-        run = standing.run
-        return self._cases.get(run.run_id, standing.version, lambda: CaseTable(run))
+    def cases(self, snapshot: Snapshot) -> CaseTable:
+        run = snapshot.run
+        return self._cases.get(run.run_id, snapshot.version, lambda: CaseTable(run))
 
-    def compare(self, query: CompareQuery) -> tuple[list[Standing], Comparison]:
+    def compare(self, query: CompareQuery) -> tuple[list[Snapshot], Comparison]:
         if not query.run:
             raise UsageError("Give `run` once for a run with arms, or twice: the old and the new.")
         sides = [self.find(reference) for reference in query.run]
@@ -66,21 +64,25 @@ class Site:
         versions = tuple(side.version for side in sides)
         return sides, self._comparisons.get(key, versions, lambda: _compare(sides, query))
 
-    def timeline(self, selection: Selection) -> Timeline:
+    def history(self, selection: Selection) -> History:
         if selection.name is None:
             raise UsageError("A history needs the `name` of a sweep.")
         entries = self.catalogue.listing().select(Selection(selection.name))
         if not entries:
             raise HTTPException(404, f"There is no run of a sweep named `{selection.name}`.")
         versions = [
-            (each.run.run_id, each.record.sha256) for each in self.catalogue.standings(entries)
+            # A rerun is labelled once it has been verified.
+            (each.run.run_id, each.record.sha256, *each.record.labels.items())
+            for each in self.catalogue.snapshots(entries)
         ]
-        return self._timelines.get(
-            repr(selection), tuple(versions), lambda: Timeline(read_history(self.store, selection))
+        all_days = replace(selection, since=None, until=None)
+        whole = self._histories.get(
+            repr(all_days), tuple(versions), lambda: read_history(self.store, all_days)
         )
+        return whole.between(selection.since, selection.until)
 
 
-def _compare(sides: list[Standing], query: CompareQuery) -> Comparison:
+def _compare(sides: list[Snapshot], query: CompareQuery) -> Comparison:
     runs = [side.run for side in sides]
     comparison = compare_stored(runs, margin=query.margin, across_hardware=query.across_hardware)
     provisional = [

@@ -5,14 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import Field
 
+from orchestrator.nightly.digest import standing
 from orchestrator.reports import history as words
 from orchestrator.reports import wording
-from orchestrator.web.catalogue import Entry
 from orchestrator.web.context import SiteOf
 from orchestrator.web.nightlies import digest_as_html, find_nightly, latest_nights, read_nights
 from orchestrator.web.queries import HistoryQuery, NightsQuery
 from orchestrator.web.rendering import page
-from orchestrator.web.timeline import tone
+from orchestrator.web.timeline import charts, select_series, tone
 
 _LATEST_RUNS = 90
 
@@ -32,32 +32,28 @@ def history(
         if not listing.entries:
             return page(request, "nothing.html", section="History", command="sweep submit SPEC")
         query.name = listing.entries[0].name
-    entries = listing.select(query.selection)
-    is_shortened = _is_long(entries, query)
-    if is_shortened:
-        query.since = entries[_LATEST_RUNS - 1].created_at.date()
-    timeline = site.timeline(query.selection)
-    selected = timeline.select(query)
+    found = site.history(query.selection)
+    first_day = None
+    if len(found.runs) > _LATEST_RUNS and not query.since and not query.found:
+        # In a chart of a year, last night is hard to see.
+        first_day = found.runs[0].created_at.date()
+        query.since = found.runs[-_LATEST_RUNS].created_at.date()
+        found = found.between(query.since, None)
+    selected = select_series(found, query)
     return page(
         request,
         "history.html",
         query=query,
         names=listing.names,
-        first_day=entries[-1].created_at.date() if is_shortened else None,
-        timeline=timeline,
+        first_day=first_day,
+        history=found,
         total=len(selected),
         shown=selected[query.part],
+        charts=charts(found, selected[query.part]),
         words=words,
         wording=wording,
         tone=tone,
     )
-
-
-def _is_long(entries: list[Entry], query: HistoryQuery) -> bool:
-    """Whether to begin with the latest runs, since a year of large ones is slow to read."""
-    # A change is found only with enough runs before it.
-    recent = [entry.run_id for entry in entries[: _LATEST_RUNS // 3]]
-    return len(entries) > _LATEST_RUNS and not query.since and query.found in (None, *recent)
 
 
 @router.get("/nights")
@@ -83,6 +79,7 @@ def night(query: Annotated[NightsQuery, Query()], request: Request, site: SiteOf
         latest=latest,
         shown=shown,
         digest=digest_as_html(nights.read_digest(night_id)) if has_digest else None,
+        standing=standing,
         total=len(night_ids),
         others=read_nights(nights, night_ids, query.part),
     )

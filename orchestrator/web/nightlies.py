@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from orchestrator.errors import DamagedRecord
-from orchestrator.nightly.nights import FOLDER, RECORD, Night, Nights, nightly_names
+from orchestrator.nightly.nights import Night, Nights, nightly_names
 from orchestrator.storage.base import Storage
 
 _AT_ONCE = 8
@@ -58,13 +58,9 @@ def read_nights(nights: Nights, night_ids: list[str], part: slice) -> list[Shown
 
 def _ids(nights: Nights) -> list[str]:
     night_ids = nights.ids()[::-1]
-    while night_ids and not _has_record(nights, night_ids[0]):
+    while night_ids and not nights.has(night_ids[0]):
         del night_ids[0]
     return night_ids
-
-
-def _has_record(nights: Nights, night_id: str) -> bool:
-    return nights.storage.exists(f"{FOLDER}/{nights.nightly}/{night_id}/{RECORD}")
 
 
 def digest_as_html(digest: str) -> Markup:

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Query, Request, Response
 
 from orchestrator.errors import UsageError
 from orchestrator.reports import html, markdown
-from orchestrator.store.runs import Selection
 from orchestrator.web import scatter
 from orchestrator.web.cases import read_trials
 from orchestrator.web.context import SiteOf
@@ -29,7 +28,7 @@ class _RunPageQuery(CasesQuery):
 def runs(query: Annotated[RunsQuery, Query()], request: Request, site: SiteOf) -> Response:
     listing = site.catalogue.listing()
     entries = listing.select(query.selection)
-    shown = site.catalogue.standings(entries[query.part])
+    shown = site.catalogue.snapshots(entries[query.part])
     return page(
         request,
         "runs.html",
@@ -45,19 +44,18 @@ def runs(query: Annotated[RunsQuery, Query()], request: Request, site: SiteOf) -
 def run(
     run: str, query: Annotated[_RunPageQuery, Query()], request: Request, site: SiteOf
 ) -> Response:
-    standing = site.find(run)
-    record = standing.record
-    cases = site.cases(standing)
+    snapshot = site.find(run)
+    record = snapshot.record
+    cases = site.cases(snapshot)
     selected = cases.select(query)
     against = query.against if query.against in cases.axes else next(iter(cases.axes), None)
-    same_sweep = site.catalogue.listing().select(Selection(record.name))
     return page(
         request,
         "run.html",
         query=query,
         record=record,
-        state=standing.state,
-        previous=next((each for each in same_sweep if each.created_at < record.created_at), None),
+        state=snapshot.state,
+        previous=site.catalogue.previous(record),
         cases=cases,
         total=len(selected),
         shown=selected[query.part].to_pylist(maps_as_pydicts="strict"),
@@ -68,14 +66,14 @@ def run(
 
 @router.get("/runs/{run}/cases/{case}")
 def case(run: str, case: str, request: Request, site: SiteOf) -> Response:
-    standing = site.find(run)
-    found = site.find_case(standing, case)
+    snapshot = site.find(run)
+    found = site.find_case(snapshot, case)
     return page(
         request,
         "case.html",
-        record=standing.record,
+        record=snapshot.record,
         case=found,
-        trials=read_trials(standing.run, found.case_id),
+        trials=read_trials(snapshot.run, found.case_id),
         repro=repro_through(request),
     )
 

@@ -85,14 +85,17 @@ def test_only_finished_regular_runs_of_the_sweep_count(nights):
     nights.add(sized(), labels={"night": "b", "confirms": "x"})
     history = nights.read()
     assert [run.run_id for run in history.runs] == counted
-    assert history.notes == ["Left out as not nightly: 1 run.", "Left out as not finished: 1 run."]
+    assert history.notes[:2] == [
+        "Left out as not nightly: 1 run.",
+        "Left out as not finished: 1 run.",
+    ]
 
 
 def test_a_damaged_run_is_left_out_with_a_warning(nights, tmp_path, caplog):
     damaged = nights.add(sized())
     nights.add(sized())
     (tmp_path / damaged / "trials.parquet").write_text("no")
-    assert nights.read().notes == ["Left out as unreadable: 1 run."]
+    assert nights.read().notes[0] == "Left out as unreadable: 1 run."
     assert f"sweep resume {damaged}" in caplog.text
 
 
@@ -128,6 +131,16 @@ def test_a_change_that_is_gone_the_next_night_is_not_reproduced(nights):
     assert [change.standing for change in nights.read().changes] == [Standing.SUSPECTED]
     nights.add(sized(), 3, columns=NEW_TORCH)
     assert [change.standing for change in nights.read().changes] == [Standing.NOT_REPRODUCED]
+
+
+def test_the_days_choose_what_is_shown_and_alter_no_change(nights):
+    nights.add({ONE: 1.0, case(n=1): 1.0}, 4)
+    nights.add({ONE: 2.0}, 2)
+    [whole] = nights.read().changes
+    last_day = nights.read(since=date(2026, 3, 6))
+    assert times_by_case(last_day) == {ONE.case_id: [2.0]}
+    assert [line["changes"] for line in last_day.json_lines(last_day.series)] == [[whole.to_json()]]
+    assert not nights.read(until=date(2026, 3, 5)).changes
 
 
 def test_a_paired_rerun_sets_the_standing_of_the_cases_that_it_decides(nights):

@@ -57,14 +57,16 @@ def test_a_history_begins_with_the_series_that_changed(site):
     changed, steady = answer["series"]
     assert (changed["params"], steady["changes"]) == ({"n": 64}, [])
     assert changed["changes"][0]["began"] == site.first_slow.run_id
-    assert len(changed["times"]) == len(answer["runs"]) == len(site.nightly)
+    assert len(changed["median_s"]) == len(answer["runs"]) == len(site.nightly)
 
 
 def test_what_is_remembered_of_a_run_is_dropped_when_it_changes(store, http):
     def medians():
         cases = http.get("/api/runs/latest/cases").json()["cases"]
         series = http.get("/api/history?name=example").json()["series"]
-        return [each["median_s"] for each in cases], [each["times"] for each in series]
+        return [each["median_s"] for each in cases], [
+            [*each["median_s"].values()] for each in series
+        ]
 
     run = write_run(store, [trial(case(n=1), 1.0)])
     assert medians() == ([1.0], [[1.0]])

@@ -74,9 +74,10 @@ def test_history_marks_the_change_and_fits_a_phone(site, page):
 
 
 def test_a_long_history_opens_on_its_latest_runs_and_links_to_the_rest(site, monkeypatch):
-    monkeypatch.setattr(history_pages, "_LATEST_RUNS", 5)
+    monkeypatch.setattr(history_pages, "_LATEST_RUNS", 4)
     latest = site.http.get("/history?name=fft").text
-    assert "over 5 runs" in latest
+    assert "over 4 runs" in latest
+    assert "1 suspected slowdown" in latest  # It takes the runs before these to see it.
     everything = html.unescape(re.search(r'href="([^"]*)">Show all', latest)[1])
     assert "over 16 runs" in site.http.get(f"/history{everything}").text
 
@@ -92,6 +93,15 @@ def test_progress_is_followed_without_a_reload(store, http, page):
         run.write_record(record)
         expect(page.locator("tbody")).to_contain_text("7 ok")
     expect(page.get_by_label("Label")).to_have_value("half typed")
+
+
+def test_the_bar_moves_before_any_case_has_had_its_last_round(store, http):
+    run = write_run(store, [trial(case(), 1e-3, round) for round in range(3)], finished=False)
+    record = run.read_record()
+    record.tally.ok, record.tally.unfinished = 0, 1
+    run.write_record(record)
+    widths = re.findall(r'class="(\w+)" style="flex-grow: ([\d.]+)', http.get("/").text)
+    assert widths == [("begun", "50.0"), ("unfinished", "50.0")]
 
 
 def test_a_browser_is_asked_for_the_token_once(site, page):
@@ -132,6 +142,12 @@ def test_every_link_works_and_every_page_escapes_text_and_has_a_download(site):
                 seen.add(key)
                 waiting.append(str(url.raw_path, "ascii"))
     assert {"/compare.md", "/api/download.csv", "/nights/main"} <= {kind for kind, *_ in seen}
+
+
+def test_a_night_is_compared_with_the_night_before_and_not_with_a_rerun(store, http):
+    labels = [{"night": "a"}, {"confirms": "a"}, {}, {"night": "b"}]
+    first, *_, last = (write_run(store, [trial(case(), 1e-3)], labels=each) for each in labels)
+    assert f"run={first.run_id}&amp;run={last.run_id}" in http.get("/runs/latest").text
 
 
 def test_an_empty_store_says_how_to_begin(http):
