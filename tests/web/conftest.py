@@ -5,8 +5,11 @@ from types import SimpleNamespace
 import pytest
 
 from orchestrator.store.runs import Store
+from orchestrator.web.app import create_app
+from orchestrator.web.confinement import open_confined
+from orchestrator.web.context import Site
 from tests.support.stored import case, trial, write_run
-from tests.web.support import MARKUP, serving, write_night
+from tests.web.support import MARKUP, serving, serving_app, write_night
 
 NIGHTS = 16
 SLOW_FROM = 12
@@ -81,7 +84,16 @@ def store(tmp_path):
     return Store(tmp_path / "store")
 
 
+@pytest.fixture(scope="session")
+def spare_server(tmp_path_factory):
+    app = create_app(str(tmp_path_factory.mktemp("empty")))
+    with serving_app(app) as client:
+        yield app, client
+
+
 @pytest.fixture
-def http(store):
-    with serving(store) as client:
-        yield client
+def http(store, spare_server):
+    """One server takes each test's store in turn, since it is slow to start and to stop."""
+    app, client = spare_server
+    app.state.site = Site(open_confined(store.location))
+    return client

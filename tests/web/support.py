@@ -15,7 +15,13 @@ MARKUP = '</script>"><b id=x>&amp;'
 
 @contextlib.contextmanager
 def serving(store, token=None):
-    server = make_server(create_app(store.location, token))
+    with serving_app(create_app(store.location, token)) as http:
+        yield http
+
+
+@contextlib.contextmanager
+def serving_app(app):
+    server = make_server(app)
     with listen("127.0.0.1", 0, has_token=False) as listener:
         address = address_of(listener)
         thread = threading.Thread(target=server.run, args=[[listener]])

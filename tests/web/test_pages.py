@@ -1,4 +1,5 @@
 import html
+import json
 import re
 import shutil
 
@@ -42,14 +43,24 @@ def page(browser):
     assert problems == []
 
 
-def test_a_run_is_found_charted_compared_and_downloaded(site, page):
+def test_a_run_is_found_and_its_text_stays_text_in_charts_and_logs(site, page):
     page.goto(site.address)
-    page.get_by_label("name").select_option("paired")
+    page.get_by_label("name").select_option(MARKUP)
     expect(page.locator("tbody tr")).to_have_count(1)
-    page.get_by_role("link", name="paired").click()
-    expect(page.locator(".pager")).to_contain_text("1 to 50 of 120")
-    expect(page.locator(".scatterlayer .point")).to_have_count(120)
-    page.get_by_role("link", name="Compare arms").click()
+    page.locator(".name a").click()
+    expect(page.locator(".scatterlayer .point")).to_have_count(2)
+    expect(page.locator(".xtitle")).to_have_text(MARKUP)
+    expect(page.locator("#x")).to_have_count(0)
+    page.get_by_role("link", name="Log", exact=True).click()
+    expect(page.locator("pre")).to_contain_text(f"printed {MARKUP}")
+
+
+def test_a_runs_arms_are_charted_compared_and_downloaded(site, page):
+    text = site.http.get(f"/runs/{site.arms.run_id}").text
+    [chart] = json.loads(re.search(r'id="points"[^>]*>(.*)</script>', text)[1])["charts"]
+    assert [len(points) for _, points in chart["series"]] == [60, 60]
+    assert "1 to 50 of 120" in text
+    page.goto(site.address + re.search(r'href="([^"]*)">Compare arms', text)[1])
     expect(page.locator(".counts")).to_contain_text("10 slower")
     expect(page.locator(".plot .scatterlayer")).to_have_count(2)
     page.get_by_text("Download").click()
@@ -117,14 +128,6 @@ def test_a_browser_is_asked_for_the_token_once(site, page):
         expect(page.locator("img, #x")).to_have_count(0)
 
 
-def test_a_users_text_stays_text_in_charts_and_logs(site, page):
-    page.goto(f"{site.address}/runs/{site.marked.run_id}")
-    expect(page.locator(".xtitle")).to_have_text(MARKUP)
-    expect(page.locator("#x")).to_have_count(0)
-    page.get_by_role("link", name="Log", exact=True).click()
-    expect(page.locator("pre")).to_contain_text(f"printed {MARKUP}")
-
-
 def test_every_link_works_and_every_page_escapes_text_and_has_a_download(site):
     waiting, seen = ["/?until=2026-03-01", "/nights", "/history?name=fft&until=2026-03-01"], set()
     while waiting:
@@ -138,8 +141,11 @@ def test_every_link_works_and_every_page_escapes_text_and_has_a_download(site):
             url = answer.url.join(href)
             # One of each kind, and all that show the run full of markup.
             kind = re.sub(r"r2026(?!0228)[\w-]+|c[0-9a-f]{15}", "", url.path)
-            if (key := (kind, *url.params, MARKUP in url.params.values())) not in seen:
-                seen.add(key)
+            keys = {(kind, *url.params, MARKUP in url.params.values())}
+            if kind.startswith("/api/download"):  # Each format and each choice, not each pair.
+                keys = {(kind,), ("download", *url.params, MARKUP in url.params.values())}
+            if not keys <= seen:
+                seen |= keys
                 waiting.append(str(url.raw_path, "ascii"))
     assert {"/compare.md", "/api/download.csv", "/nights/main"} <= {kind for kind, *_ in seen}
 
