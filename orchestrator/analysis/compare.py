@@ -25,6 +25,7 @@ from orchestrator.analysis.provenance import (
 )
 from orchestrator.analysis.trials import CaseTrials, Series, group_trials
 from orchestrator.errors import UsageError
+from orchestrator.node.messages import DEFAULT_ARM
 
 _UNPAIRED_WARNING = (
     "These runs are unpaired: they were measured at different times, so drift of the machine "
@@ -205,7 +206,7 @@ def _require_a_pair(contests: Iterable[Contest]) -> None:
 
 
 def _run_label(side: Side) -> str:
-    return side.run_id if side.arm == "default" else f"{side.run_id} ({side.arm})"
+    return side.run_id if side.arm == DEFAULT_ARM else f"{side.run_id} ({side.arm})"
 
 
 def _first(table: pa.Table, column: str) -> str:

@@ -1,6 +1,5 @@
 """Nights as a store keeps them. This module owns the name of each of their files."""
 
-import json
 import re
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime, timedelta
@@ -8,11 +7,12 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel
 
-from orchestrator.errors import DamagedRecord, ExitCode
+from orchestrator.errors import ExitCode
 from orchestrator.storage.base import Storage
 from orchestrator.store.record import Tally
+from orchestrator.store.schema import FORMAT_VERSION
+from orchestrator.store.versioned import read_versioned
 
-FORMAT_VERSION = 1
 FOLDER = "nights"
 RECORD = "night.json"
 DIGEST = "digest.md"
@@ -126,19 +126,7 @@ class Nights:
         return self.storage.exists(self._name(night_id, RECORD))
 
     def read(self, night_id: str) -> Night:
-        name = self._name(night_id, RECORD)
-        try:
-            fields = json.loads(self.storage.read(name))
-            if fields["format_version"] > FORMAT_VERSION:
-                raise DamagedRecord(
-                    f"Night {night_id} has format version {fields['format_version']}, and this "
-                    f"sweep reads up to {FORMAT_VERSION}. Upgrade sweep."
-                )
-            return Night.model_validate(fields)
-        except (ValueError, KeyError, TypeError):
-            raise DamagedRecord(
-                f"{self.storage.describe(name)} is damaged: it is not a night's record."
-            ) from None
+        return read_versioned(self.storage, self._name(night_id, RECORD), Night, "night")
 
     def latest(self) -> Night | None:
         return next(map(self.read, filter(self.has, reversed(self.ids()))), None)

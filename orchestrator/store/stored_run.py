@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO, cast
 
 from orchestrator.case import Case, find_case
-from orchestrator.errors import DamagedRecord, SweepError, UsageError
+from orchestrator.errors import SweepError, UsageError
 from orchestrator.storage.base import Locked, Storage
 from orchestrator.store.journal import Journal
 from orchestrator.store.record import RunRecord
-from orchestrator.store.schema import FORMAT_VERSION
+from orchestrator.store.versioned import read_versioned
 
 RECORD = "run.json"
 CASES = "cases.jsonl"
@@ -34,18 +34,7 @@ class StoredRun:
         return self.storage.exists(self._name(RECORD))
 
     def read_record(self) -> RunRecord:
-        try:
-            fields = json.loads(self.storage.read(self._name(RECORD)))
-            if fields["format_version"] > FORMAT_VERSION:
-                raise DamagedRecord(
-                    f"Run {self.run_id} has format version {fields['format_version']}, and this "
-                    f"sweep reads up to {FORMAT_VERSION}. Upgrade sweep."
-                )
-            return RunRecord.model_validate(fields)
-        except (ValueError, KeyError, TypeError):
-            raise DamagedRecord(
-                f"{self._describe(RECORD)} is damaged: it is not a run's record."
-            ) from None
+        return read_versioned(self.storage, self._name(RECORD), RunRecord, "run")
 
     def write_record(self, record: RunRecord) -> None:
         self.storage.put(self._name(RECORD), record.model_dump_json(indent=2).encode() + b"\n")
