@@ -13,10 +13,12 @@ function drawSeries(plot, runs, { case: caseId, times, texts, marks }) {
     text: runs.map((run, index) => `<b>${texts[index]}</b> in ${run.id}<br>${wrapped(run.labels)}`),
     line: { width: 1.2, color: "#33475b" }, marker: { size: runs.length > 100 ? 3 : 5 },
   };
+  // Around a single run, Plotly would count microseconds.
+  const ticks = runs.length === 1 && { tickvals: trace.x, tickformat: "%b %-d, %H:%M" };
   const layout = {
     margin: { t: 22, r: 12, b: 24, l: 60 }, hovermode: "x", hoverlabel: { align: "left" },
     font: { family: "system-ui, sans-serif", color: themeColor("muted") }, modebar: { orientation: "v" },
-    xaxis: { type: "date", showgrid: false, automargin: true, linecolor: themeColor("rule") },
+    xaxis: { type: "date", showgrid: false, automargin: true, linecolor: themeColor("rule"), ...ticks },
     yaxis: logAxis("", timed, { ticksuffix: "s", tickformat: ".3~s", nticks: 6, range: [middle - half, middle + half] }),
     shapes: marks.map(({ began, color, isSure }) => ({
       type: "line", x0: at(began), x1: at(began), yref: "paper", y0: 0, y1: 1, layer: "below",
