@@ -12,6 +12,7 @@ from orchestrator.cli import completion, options
 from orchestrator.cli.output import make_console, plain
 from orchestrator.errors import UsageError
 from orchestrator.formatting import plural
+from orchestrator.labels import parse_labels
 
 if TYPE_CHECKING:
     from orchestrator.store.stored_run import StoredRun
@@ -67,7 +68,7 @@ def download(
     from orchestrator.store.runs import Selection, Store
     from orchestrator.store.stored_run import RECORD
 
-    selection = Selection(name, since, until, options.parse_labels(labels))
+    selection = Selection(name, since, until, parse_labels(labels))
     stored = find_runs(Store(store), runs or [], selection)
     if (output.parent / RECORD).exists():
         raise UsageError(f"{output} is inside a run's folder. Write it somewhere else.")

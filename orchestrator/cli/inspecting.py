@@ -16,6 +16,7 @@ from orchestrator.cli.output import (
 )
 from orchestrator.errors import UsageError
 from orchestrator.formatting import brief_params, format_params, plural
+from orchestrator.labels import parse_labels
 from orchestrator.status import FAILURES
 
 _LISTED_RUNS = 20
@@ -38,7 +39,7 @@ def runs(
     from orchestrator.cli.views import describe_tally, describe_time
     from orchestrator.store.runs import Selection, Store
 
-    selection = Selection(name, since, until, options.parse_labels(labels))
+    selection = Selection(name, since, until, parse_labels(labels))
     stored = Store(store).select(selection)[::-1]
     shown = stored if everything or as_json else stored[:_LISTED_RUNS]
     listed = [(run.state(record), record) for run, record in shown]

@@ -10,7 +10,6 @@ import typer
 
 from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import completion
-from orchestrator.errors import UsageError
 from orchestrator.nightly.duration import parse_duration
 from orchestrator.shipped import locate
 
@@ -143,20 +142,6 @@ TimeBudget = Annotated[
     ),
 ]
 Everything = Annotated[bool, typer.Option("--all", help="List every one, however many.")]
-
-
-def parse_labels(pairs: list[str] | None) -> dict[str, str]:
-    labels: dict[str, str] = {}
-    for pair in pairs or []:
-        key, equals, value = (part.strip() for part in pair.partition("="))
-        if (
-            not key
-            or not equals
-            or not pair.isprintable()
-            or labels.setdefault(key, value) != value
-        ):
-            raise UsageError(f"--label {pair}: write key=value, and give each key one value.")
-    return labels
 
 
 def command_line(store: str, *words: str) -> str:

@@ -12,6 +12,7 @@ from orchestrator.cli import options
 from orchestrator.cli.output import make_console
 from orchestrator.cli.planning import read_plan
 from orchestrator.errors import SweepError, UsageError
+from orchestrator.labels import parse_labels
 
 if TYPE_CHECKING:
     from orchestrator.run.errand import Errand
@@ -46,7 +47,7 @@ def submit(
     from orchestrator.run.errand import Errand
     from orchestrator.run.order import new_order
 
-    order = new_order(planned, options.parse_labels(labels))
+    order = new_order(planned, parse_labels(labels))
     errand = Errand(order, store, strict, fail_fast, time_budget, fail_on_regression)
     _dispatch(errand, address, detach=detach, as_json=as_json)
 

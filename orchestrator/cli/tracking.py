@@ -11,6 +11,7 @@ from orchestrator.cli import options
 from orchestrator.cli.output import make_console, plain, print_json_lines, print_table
 from orchestrator.errors import UsageError
 from orchestrator.formatting import plural
+from orchestrator.labels import parse_labels
 
 if TYPE_CHECKING:
     from orchestrator.history.model import History, Series
@@ -43,7 +44,7 @@ def history(
     from orchestrator.store.runs import Selection, Store
 
     opened = Store(store)
-    found = read_history(opened, Selection(name, since, until, options.parse_labels(labels)))
+    found = read_history(opened, Selection(name, since, until, parse_labels(labels)))
     if not found.series:
         raise UsageError(_why_empty(found, opened))
     chosen = _choose(found, cases, store) if cases else found.series

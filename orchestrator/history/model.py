@@ -107,7 +107,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Night:
+class Findings:
     """The changes that were first found on one run, with the slowest ratio first."""
 
     run: Run
@@ -124,14 +124,14 @@ class History:
     name: str
     runs: Sequence[Run]  # from oldest to newest
     series: Sequence[Series]
-    nights: Sequence[Night]  # only those with changes, from oldest to newest
+    nights: Sequence[Findings]  # only those with changes, from oldest to newest
     notes: Sequence[str] = ()  # on runs that were left out, or are too few
 
     @property
     def changes(self) -> list[Change]:
         return [change for night in self.nights for change in night.changes]
 
-    def night_of(self, run_id: str) -> Night | None:
+    def night_of(self, run_id: str) -> Findings | None:
         return next((night for night in self.nights if night.run.run_id == run_id), None)
 
     def changes_of(self, series: Series) -> Sequence[Change]:

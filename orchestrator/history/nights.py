@@ -10,7 +10,7 @@ from orchestrator.analysis.changes import Finding, find_changes
 from orchestrator.analysis.settings import differing_settings
 from orchestrator.errors import UsageError
 from orchestrator.history.explaining import Explainer
-from orchestrator.history.model import NIGHT, Build, Change, Kind, Night, Run, Series, Standing
+from orchestrator.history.model import NIGHT, Build, Change, Findings, Kind, Run, Series, Standing
 from orchestrator.store.record import RunRecord
 
 _FEW = 3
@@ -18,7 +18,7 @@ _FEW = 3
 
 def find_nights(
     runs: Sequence[Run], series: Sequence[Series], records: Mapping[str, RunRecord]
-) -> list[Night]:
+) -> list[Findings]:
     margins = [records[run.run_id].spec["measure"]["margin"] for run in runs]
     groups: dict[tuple[str, str], list[Series]] = defaultdict(list)
     for each in series:
@@ -47,7 +47,7 @@ def find_nights(
             for note in _changed_settings(records[old.run_id], records[new.run_id])
         ]
         nights.append(
-            Night(
+            Findings(
                 runs[index],
                 ordered,
                 explainer.explain(ordered, margins[index]),

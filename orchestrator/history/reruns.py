@@ -10,7 +10,7 @@ from orchestrator.analysis.estimate import Verdict
 from orchestrator.analysis.features import Case
 from orchestrator.case import canonical_json
 from orchestrator.errors import SweepError
-from orchestrator.history.model import CONFIRMS, Change, Night, Standing
+from orchestrator.history.model import CONFIRMS, Change, Findings, Standing
 from orchestrator.results import compare_stored
 from orchestrator.store.runs import Listed
 
@@ -22,7 +22,9 @@ _STANDINGS = {
 _logger = logging.getLogger(__name__)
 
 
-def with_standings(night: Night, listed: Sequence[Listed], implied: Mapping[str, Any]) -> Night:
+def with_standings(
+    night: Findings, listed: Sequence[Listed], implied: Mapping[str, Any]
+) -> Findings:
     """Of several reruns of a case, the latest that decides it counts."""
 
     def identity(case: Case, hardware: str | None) -> tuple[Any, ...]:

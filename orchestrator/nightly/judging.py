@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from orchestrator.analysis.estimate import Verdict
-from orchestrator.history.model import Night as Findings
-from orchestrator.history.model import Standing
+from orchestrator.history.model import Findings, Standing
 from orchestrator.nightly.nights import Failure, SweepResult
 from orchestrator.nightly.optional import OptionalCases
 from orchestrator.reports.history import render_markdown

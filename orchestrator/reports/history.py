@@ -5,7 +5,17 @@ from collections.abc import Sequence
 
 from orchestrator.analysis.estimate import Verdict
 from orchestrator.formatting import format_params, plural
-from orchestrator.history.model import NIGHT, Build, Change, History, Night, Run, Series, Standing
+from orchestrator.history.model import (
+    NIGHT,
+    Build,
+    Change,
+    Findings,
+    History,
+    Run,
+    Series,
+    Standing,
+)
+from orchestrator.node.messages import DEFAULT_ARM
 from orchestrator.reports import wording
 from orchestrator.reports.markdown_text import TEXT_LIMIT, code, code_cell, escape
 
@@ -15,7 +25,7 @@ _HEADER = "| Change | Kind | Ratio | 95% interval | Since | Case |\n|---|---|--:
 _OUTCOMES = ("regression", "suspected slowdown", "not reproduced", "faster")
 
 
-def render_markdown(night: Night) -> str:
+def render_markdown(night: Findings) -> str:
     """Without a heading, which is the digest's to choose."""
     shown = most_notable(night, _LISTED)
     blocks = [
@@ -39,7 +49,7 @@ def outcome(change: Change) -> str:
     return "regression" if change.is_regression else "suspected slowdown"
 
 
-def headline(night: Night) -> str:
+def headline(night: Findings) -> str:
     counts = Counter(map(outcome, night.changes))
     return ", ".join(
         plural(counts[name], name) if name in _OUTCOMES[:2] else f"{counts[name]:,} {name}"
@@ -48,7 +58,7 @@ def headline(night: Night) -> str:
     )
 
 
-def most_notable(night: Night, count: int | None) -> list[Change]:
+def most_notable(night: Findings, count: int | None) -> list[Change]:
     return sorted(night.changes, key=_urgency)[:count]
 
 
@@ -62,7 +72,7 @@ def _urgency(change: Change) -> tuple[int, float]:
     return _OUTCOMES.index(outcome(change)), -abs(change.estimate.log_ratio)
 
 
-def versions(night: Night) -> list[tuple[str, str]]:
+def versions(night: Findings) -> list[tuple[str, str]]:
     before, after = describe_builds(night.builds_before), describe_builds(night.builds_after)
     if before == after:
         return [("Before and after", before)]
@@ -76,7 +86,7 @@ def name_run(run: Run) -> str:
 def name_series(series: Series) -> str:
     case = series.case
     place = wording.place(case.device, case.threads)
-    arm = "" if series.arm == "default" else f", arm {series.arm}"
+    arm = "" if series.arm == DEFAULT_ARM else f", arm {series.arm}"
     return f"{format_params(case.params)} ({place}{arm})".lstrip()
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from rich.text import Text
 
 from orchestrator.formatting import format_seconds, plural
-from orchestrator.history.model import NIGHT, Change, History, Night, Series
+from orchestrator.history.model import NIGHT, Change, Findings, History, Series
 from orchestrator.reports import history as words
 from orchestrator.reports import wording
 from orchestrator.reports.wording import one_line
@@ -34,7 +34,7 @@ def overview(history: History) -> Text:
     )
 
 
-def night_lines(night: Night) -> Iterator[Text]:
+def night_lines(night: Findings) -> Iterator[Text]:
     run = night.run
     name = f"{run.labels[NIGHT]} ({run.run_id})" if NIGHT in run.labels else run.run_id
     yield Text(one_line(f"{name}: {words.headline(night)}"), "bold")

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from orchestrator.errors import UsageError
+from orchestrator.labels import parse_labels
 from orchestrator.store.runs import Selection
 
 CaseOrder = Literal["plan", "slowest", "fastest", "noisiest"]
@@ -44,12 +44,7 @@ class WhichRuns(Strict):
 
     @property
     def selection(self) -> Selection:
-        labels: dict[str, str] = {}
-        for pair in self.label:
-            key, equals, value = (part.strip() for part in pair.partition("="))
-            if not key or not equals or labels.setdefault(key, value) != value:
-                raise UsageError(f"label {pair}: write key=value, and give each key one value.")
-        return Selection(self.name, self.since, self.until, labels)
+        return Selection(self.name, self.since, self.until, parse_labels(self.label))
 
 
 class RunsQuery(WhichRuns, Window):

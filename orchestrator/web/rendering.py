@@ -13,6 +13,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 
 from orchestrator import formatting
+from orchestrator.node.messages import DEFAULT_ARM
 from orchestrator.reports.html import make_environment
 from orchestrator.reports.wording import Repro
 
@@ -64,7 +65,7 @@ def repro_through(request: Request) -> Repro:
     store = str(request.base_url).rstrip("/")
 
     def command(run_id: str, case_id: str, arm: str) -> str:
-        which = [] if arm == "default" else ["--arm", arm]
+        which = [] if arm == DEFAULT_ARM else ["--arm", arm]
         return shlex.join(["sweep", "repro", run_id, case_id, *which, "--store", store])
 
     return command
