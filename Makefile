@@ -3,7 +3,7 @@ BIN := .venv/bin
 BUILD ?= build
 CXXFLAGS ?= -O2 -Wall -Wextra
 
-.PHONY: install run test lint schema cpp
+.PHONY: install run test test-slow lint schema cpp
 
 install: .venv/.installed
 
@@ -11,7 +11,10 @@ run: install
 	$(BIN)/sweep submit configs/fft.yaml
 
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m "not slow"
+
+test-slow: install
+	$(BIN)/pytest -m slow
 
 lint: install
 	$(BIN)/ruff check .

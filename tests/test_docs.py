@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shlex
+import textwrap
 
 import pytest
 import typer.main
@@ -61,6 +62,8 @@ def test_the_commands_parse_the_python_compiles_and_the_yaml_is_valid(page):
             continue  # another tool's
         if block.startswith("where:"):
             continue  # It names params that only the text around it has.
+        if block.startswith("fuzz:"):
+            block = "cases:\n" + textwrap.indent(block, "  ")
         is_nightly = "sweeps:" in block
         # Most blocks are parts of a file, so they get what they leave out.
         rest = "" if is_nightly or re.search("^benchmark:", block, re.M) else "benchmark: fft\n"

@@ -3,11 +3,14 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 from tests.support.project import finish, linux_only, wait_until
 
 NOTHING = "def bench(index): return lambda: None"
 
 
+@pytest.mark.slow_on_ray
 def test_a_driver_killed_midway_resumes_to_every_trial_exactly_once(new_project):
     project = new_project()
     project.define(NOTHING, {"min_time": 0}, cases=[{"grid": {"index": list(range(501))}}])
@@ -115,6 +118,7 @@ def test_cancel_a_time_budget_and_fail_fast_each_stop_a_run_that_can_go_on(proje
     assert [row["status"] for row in project.rows()] == ["ok"] * 8
 
 
+@pytest.mark.slow
 def test_a_suspended_driver_does_not_turn_trials_into_timeouts(project):
     begun = project.folder / "begun"
     code = f"""
@@ -171,7 +175,10 @@ def test_a_cancel_that_comes_while_resume_loads_the_benchmark_stops_the_run(proj
             time.sleep(600)
     """
     project.define(code, {"timeout": 20})
-    project.submit("--time-budget", "0.01s", expect=4)
+    first = project.start("submit", "spec.yaml")
+    wait_until(lambda: list(project.store.glob("*/run.json")))
+    first.terminate()
+    finish(first, 130)
     hold.touch()
     driver = project.start("resume", "latest")
     wait_until(loading.exists)
