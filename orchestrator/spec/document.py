@@ -1,11 +1,11 @@
-"""YAML as plain values that remember their lines.
+"""Reading YAML into a tree.
 
 It is built from the parser's events, so that limits apply before anything is expanded.
 """
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,49 +15,14 @@ from orchestrator.spec import limits
 from orchestrator.spec.problems import MOST_SHOWN, KeyPath, Problem, SpecError
 from orchestrator.spec.scalars import hidden_character, lookalike_advice, read_scalar
 from orchestrator.spec.syntax import encoding_problem, syntax_problem
+from orchestrator.spec.tree import Document, Node
 
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _SCALAR_TAGS = {"int": int, "float": float, "bool": bool, "null": type(None)}
-
-
-@dataclass(slots=True)
-class Node:
-    source: str
-    line: int | None
-    value: "dict[str, Node] | list[Node] | str | float | bool | None"
-    text: str | None = None  # a scalar as it was typed
-    # With aliases expanded:
-    values: int = 1
-    chars: int = 0
-    height: int = 0
-
-    def plain(self) -> Any:
-        if isinstance(self.value, dict):
-            return {key: child.plain() for key, child in self.value.items()}
-        if isinstance(self.value, list):
-            return [child.plain() for child in self.value]
-        return self.value
-
-    def child(self, part: str | int) -> "Node | None":
-        if isinstance(self.value, dict) and isinstance(part, str):
-            return self.value.get(part)
-        if isinstance(self.value, list) and isinstance(part, int) and part < len(self.value):
-            return self.value[part]
-        return None
-
-    def problem(self, key: KeyPath, message: str) -> Problem:
-        """A problem at the line of the deepest part of `key` that is written down."""
-        node = self
-        for part in key:
-            node = node.child(part) or node
-        return Problem(node.source, node.line, key, message)
-
-
-@dataclass
-class Document:
-    root: Node
-    problems: list[Problem] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
+_TOO_MUCH = (
+    f"with aliases expanded, this passes the limit of {limits.MAX_VALUES:,} values or "
+    f"{limits.MAX_TEXT_CHARS // 2**20} MiB of text; use a grid instead"
+)
 
 
 def read_file(path: Path) -> Document:
@@ -76,11 +41,29 @@ def read_file(path: Path) -> Document:
 
 def parse(content: bytes, source: str) -> Document:
     try:
+        if len(content) > 2 * limits.MAX_VALUES:  # A value and its comma take two bytes.
+            _check_written_values(yaml.parse(content, Loader=yaml.CSafeLoader), source)
         return _Builder(yaml.parse(content, Loader=yaml.CSafeLoader), source).document()
     except yaml.reader.ReaderError as error:
         raise SpecError([encoding_problem(error, content, source)]) from None
     except yaml.MarkedYAMLError as error:
         raise SpecError([syntax_problem(error, content, source)]) from None
+
+
+def _check_written_values(events: Iterator[Any], source: str) -> None:
+    """Counting is several times quicker than building, so a huge file is counted first."""
+    count, shares = 0.0, [1.0]  # In a mapping, a key and its value count as one.
+    for event in events:
+        if isinstance(event, yaml.CollectionEndEvent):
+            shares.pop()
+        elif isinstance(event, yaml.NodeEvent):
+            count += shares[-1]
+            if count > limits.MAX_VALUES:
+                raise SpecError([Problem(source, _line(event), (), _TOO_MUCH)])
+            if isinstance(event, yaml.CollectionStartEvent):
+                shares.append(0.5 if isinstance(event, yaml.MappingStartEvent) else 1.0)
+                if len(shares) > limits.MAX_NESTING + 2:
+                    return  # The builder refuses that, and names the key.
 
 
 class _Builder:
@@ -205,12 +188,7 @@ class _Builder:
         parent.chars += child.chars
         parent.height = max(parent.height, child.height + 1)
         if parent.values > limits.MAX_VALUES or parent.chars > limits.MAX_TEXT_CHARS:
-            raise self._fatal(
-                event,
-                key,
-                f"with aliases expanded, this passes the limit of {limits.MAX_VALUES:,} values or "
-                f"{limits.MAX_TEXT_CHARS // 2**20} MiB of text; use a grid instead",
-            )
+            raise self._fatal(event, key, _TOO_MUCH)
 
     def _check_nesting(self, event: Any, key: KeyPath, height: int) -> None:
         if len(key) + height > limits.MAX_NESTING:

@@ -8,12 +8,13 @@ from typing import Any
 from orchestrator.case import Case, find_case
 from orchestrator.errors import UsageError
 from orchestrator.spec.benchmark import resolve
-from orchestrator.spec.document import Document, read_file
+from orchestrator.spec.document import read_file
 from orchestrator.spec.expansion import ExpansionError, expand
 from orchestrator.spec.listed import listed_cases
 from orchestrator.spec.model import Existing, Spec
 from orchestrator.spec.overrides import apply_override, replace_arms
 from orchestrator.spec.problems import KeyProblem, SpecError, suggest
+from orchestrator.spec.tree import Document
 from orchestrator.spec.validation import validate
 
 

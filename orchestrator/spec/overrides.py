@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.spec import limits
-from orchestrator.spec.document import Document, Node, parse
+from orchestrator.spec.document import parse
 from orchestrator.spec.problems import Problem, SpecError
+from orchestrator.spec.tree import Document, Node
 
 
 def apply_override(document: Document, override: str) -> None:

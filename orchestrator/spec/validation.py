@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from orchestrator.spec.document import Document, Node
 from orchestrator.spec.fields import UNION_TAGS
 from orchestrator.spec.problems import KeyPath, KeyProblem, Problem, SpecError, suggest
+from orchestrator.spec.tree import Document, Node
 
 Model = TypeVar("Model", bound=BaseModel)
 

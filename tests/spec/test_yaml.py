@@ -182,12 +182,13 @@ def _alias_bomb():
     ("text", "expected"),
     [
         (_alias_bomb(), "spec.yaml:9: l7: with aliases expanded"),
+        ("cases: [" + "1," * 1_000_000 + "]", "limit of 1,000,000 values"),
         ("cases: " + "[" * 100_000, "nested more than 32"),
         ("#" * 5_000_000, "larger than 4 MiB"),
         (_ten_axes_of_ten(), "10,000,000,000 cases"),
         (f"cases: {_dropped_but_huge()}", "params of all cases pass 512 MiB"),
     ],
-    ids=["aliases", "nesting", "size", "cases", "params"],
+    ids=["aliases", "values", "nesting", "size", "cases", "params"],
 )
 def test_input_past_a_limit_is_refused(problems, text, expected):
     assert expected in problems(text)[0]
