@@ -81,6 +81,15 @@ class S3Storage(Storage):
             self._confirm_lock(name)
             self._bucket.upload(self._prefix + name, file)
 
+    def put(self, name: str, data: bytes) -> None:
+        """Only over the version seen under the lock, in case this process freezes meanwhile."""
+        for _ in range(ATTEMPTS):
+            seen = self._bucket.get(self._prefix + name)
+            self._confirm_lock(name)
+            if self._bucket.put_if(self._prefix + name, data, seen.etag if seen else None):
+                return
+        raise SweepError(f"Another process keeps writing {self.describe(name)}.")
+
     def remove(self, name: str) -> None:
         self._confirm_lock(name)
         entries = self._list(name, recursive=True)
@@ -111,7 +120,8 @@ class S3Storage(Storage):
             raise SweepError(f"Another process has written {self.describe(piece)}.")
 
     def fetch_log(self, name: str) -> BinaryIO:
-        pieces = self.names(name)
+        if not (pieces := self.names(name)):
+            raise FileNotFoundError(errno.ENOENT, "No such object", self.describe(name))
         first = max((at for at, piece in enumerate(pieces) if piece.endswith(_WHOLE)), default=0)
         try:
             with temporary_copy() as copy, ThreadPoolExecutor(_AT_ONCE) as pool:

@@ -47,8 +47,6 @@ def stored(name: str, request: Request, site: SiteOf) -> Response:
             return Response()
         if file == DATASET:
             return _dataset(request, store, folder)
-        if file == JOURNAL and not store.run(folder).exists():
-            raise FileNotFoundError  # On S3, a missing log reads as an empty one.
         # These may be replaced at any time, so they are taken in one piece.
         content = storage.fetch_log(name) if file == JOURNAL else storage.fetch(name)
         return send_file(request, content, file, {})

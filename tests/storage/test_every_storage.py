@@ -36,7 +36,7 @@ def test_files_are_listed_read_in_part_and_removed(location):
         assert file.read() == b"789"
     storage.remove("run")
     assert (storage.names(), storage.exists("run/b")) == (["run2"], False)
-    for read in (storage.read, storage.open, storage.fetch):
+    for read in (storage.read, storage.open, storage.fetch, storage.fetch_log):
         with pytest.raises(FileNotFoundError):
             read("run/b")
 
@@ -93,6 +93,25 @@ def test_on_s3_a_frozen_writer_is_replaced_and_can_write_no_more(s3, monkeypatch
                 with pytest.raises(SweepError, match="taken over"):
                     write("run/record" if write == frozen.put else "run/log", b"old")
     assert (successor.read("run/record"), read_log(successor)) == (b"new", b"")
+
+
+def test_on_s3_a_write_that_froze_on_its_way_does_not_undo_a_later_one(s3, monkeypatch):
+    monkeypatch.setattr(s3_lock, "EXPIRES_AFTER_S", 0.5)
+    monkeypatch.setattr(s3_lock.S3Lock, "_keep", lambda _: None)
+    frozen, successor, put_if = open_storage(s3), open_storage(s3), Bucket.put_if
+
+    def overtaken(bucket, key, content, etag):
+        if content == b"stale":
+            with successor.lock("run/.lock"):
+                successor.put("run/record", b"finished")
+        return put_if(bucket, key, content, etag)
+
+    monkeypatch.setattr(Bucket, "put_if", overtaken)
+    with frozen.lock("run/.lock"):
+        frozen.put("run/record", b"running")
+        with pytest.raises(SweepError, match="taken over"):
+            frozen.put("run/record", b"stale")
+    assert successor.read("run/record") == b"finished"
 
 
 def test_on_s3_a_writer_that_is_interrupted_in_a_request_can_still_save(s3, monkeypatch):
