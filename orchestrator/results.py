@@ -12,7 +12,7 @@ from orchestrator.errors import UsageError
 from orchestrator.row_filter import RowFilter
 from orchestrator.store.dataset import merged, param_columns, read_columns, trial_batches
 from orchestrator.store.ordering import trials_in_plan_order
-from orchestrator.store.runs import Selection, Store
+from orchestrator.store.runs import Listed, Selection, Store
 from orchestrator.store.schema import TRIALS
 from orchestrator.store.stored_run import StoredRun
 
@@ -55,7 +55,7 @@ def compare_stored(
 
 def find_runs(
     store: Store, references: Sequence[str], selection: Selection | None = None
-) -> list[StoredRun]:
+) -> list[Listed]:
     """Those that are named, each once, or else those that are selected."""
     is_selective = selection not in (None, Selection())
     if bool(references) == is_selective:
@@ -63,15 +63,16 @@ def find_runs(
             "Name runs, such as `latest`, or choose them by name, days and labels, but not both."
         )
     if references:
-        return list({run.run_id: run for run in map(store.find, references)}.values())
+        named = {run.run_id: run for run in map(store.find, references)}
+        return [Listed(run, run.read_record()) for run in named.values()]
     # A merged history must not silently lack a run.
-    if runs := [run for run, _ in store.select(selection, skip_damaged=False)]:
-        return runs
+    if listed := store.select(selection, skip_damaged=False):
+        return listed
     raise UsageError(f"No run in {store.location} matches. `sweep runs` lists them.")
 
 
 def read_runs(
-    runs: Sequence[StoredRun],
+    listed: Sequence[Listed],
     *,
     by_case: bool,
     tags: Sequence[str] = (),
@@ -79,6 +80,7 @@ def read_runs(
     pace: Callable[[Sequence[StoredRun]], Iterable[StoredRun]] = iter,
 ) -> pa.RecordBatchReader:
     """`pace` yields the runs in turn, and so can show how far the reading is."""
+    runs = [run for run, _ in listed]
     params = param_columns(runs)
     schema, batches_of = (CASES, _summary_batches) if by_case else (TRIALS, trial_batches)
     row_filter = RowFilter(tags, where, params.names)
@@ -92,4 +94,4 @@ def read_runs(
         if is_empty and (tags or where):
             raise UsageError("No row passes the filters.")
 
-    return merged(runs, params, schema, kept())
+    return merged([record for _, record in listed], params, schema, kept())

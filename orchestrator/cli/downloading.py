@@ -15,6 +15,7 @@ from orchestrator.formatting import plural
 from orchestrator.labels import parse_labels
 
 if TYPE_CHECKING:
+    from orchestrator.store.runs import Listed
     from orchestrator.store.stored_run import StoredRun
 
 
@@ -90,9 +91,9 @@ def download(
     make_console().print(plain(f"Wrote {written}{of_runs} to {output}"))
 
 
-def _warn_of_unfinished(console: Console, runs: "Sequence[StoredRun]") -> None:
-    for run in runs:
-        if (state := run.state(run.read_record())) != "finished":
+def _warn_of_unfinished(console: Console, listed: "Sequence[Listed]") -> None:
+    for run, record in listed:
+        if (state := run.state(record)) != "finished":
             console.print(
                 f"Run {run.run_id} is {state}, so these are its rows so far.", style="yellow"
             )

@@ -14,6 +14,7 @@ from orchestrator.run.backlog import Backlog
 from orchestrator.status import FAILURES
 from orchestrator.store.export import write_parquet
 from orchestrator.store.record import RunRecord, Tally
+from orchestrator.store.runs import Listed
 from orchestrator.store.stored_run import StoredRun, checksum
 
 _SAVE_RECORD_EVERY_S = 2
@@ -97,7 +98,7 @@ class Recorder:
     def merge(self) -> None:
         self._write_pending()
         with self.run.write_dataset() as file:
-            rows = write_parquet(read_runs([self.run], by_case=False), file)
+            rows = write_parquet(read_runs([Listed(self.run, self.record)], by_case=False), file)
             if rows < self._trials:
                 raise SweepError(
                     f"{self.run.journal.location} has {plural(rows, 'intact row')}, "

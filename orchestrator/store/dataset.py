@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from orchestrator.case import Case
 from orchestrator.errors import SweepError
 from orchestrator.store.params import ParamColumns
+from orchestrator.store.record import RunRecord
 from orchestrator.store.schema import FORMAT_VERSION, TRIALS
 from orchestrator.store.stored_run import StoredRun
 
@@ -88,16 +89,14 @@ def _distinct_cases(runs: Iterable[StoredRun]) -> Iterator[Case]:
 
 
 def merged(
-    runs: Sequence[StoredRun],
+    records: Iterable[RunRecord],
     params: ParamColumns,
     schema: pa.Schema,
     batches: Iterable[pa.RecordBatch],
 ) -> pa.RecordBatchReader:
     """The runs' rows with their param columns, and their records as the schema's metadata."""
-    records = [
-        run.read_record().model_dump(mode="json", exclude=_KNOWN_AFTER_THE_MERGE) for run in runs
-    ]
-    metadata = {"sweep": json.dumps({"format_version": FORMAT_VERSION, "runs": records})}
+    runs = [record.model_dump(mode="json", exclude=_KNOWN_AFTER_THE_MERGE) for record in records]
+    metadata = {"sweep": json.dumps({"format_version": FORMAT_VERSION, "runs": runs})}
     return pa.RecordBatchReader.from_batches(
         params.extend(schema).with_metadata(metadata),
         map(params.add_to, batches),

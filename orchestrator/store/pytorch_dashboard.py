@@ -8,6 +8,7 @@ from typing import Any
 from orchestrator.errors import UsageError
 from orchestrator.storage.files import atomic_write
 from orchestrator.store.dataset import trial_batches
+from orchestrator.store.runs import Listed
 from orchestrator.store.stored_run import StoredRun
 
 _Row = dict[str, Any]
@@ -33,16 +34,16 @@ _INEXPRESSIBLE = {
 }
 
 
-def export_pytorch_dashboard(runs: Sequence[StoredRun], path: Path) -> int:
+def export_pytorch_dashboard(listed: Sequence[Listed], path: Path) -> int:
     """Writes a record for each case that succeeded, and returns their number."""
-    for run in runs:
-        benchmark = run.read_record().benchmark
-        if not benchmark.startswith("operator_benchmark:"):
+    for run, record in listed:
+        if not record.benchmark.startswith("operator_benchmark:"):
             raise UsageError(
                 f"A .json file is for PyTorch's dashboard, which takes only operator_benchmark "
-                f"files, and run {run.run_id} is of {benchmark}. For its rows as JSON, use .jsonl."
+                f"files, and run {run.run_id} is of {record.benchmark}. "
+                "For its rows as JSON, use .jsonl."
             )
-    cases = [rounds for run in runs for rounds in _successful_cases(run)]
+    cases = [rounds for run, _ in listed for rounds in _successful_cases(run)]
     if not cases:
         raise UsageError("No case succeeded, so there is nothing to give the dashboard.")
     _check_distinct([rounds[0] for rounds in cases])

@@ -1,9 +1,11 @@
 """One run in a store. This module owns the name of each of its files."""
 
 import contextlib
+import gzip
 import hashlib
 import io
 import json
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, cast
 
@@ -15,7 +17,7 @@ from orchestrator.store.record import RunRecord
 from orchestrator.store.versioned import read_versioned
 
 RECORD = "run.json"
-CASES = "cases.jsonl"
+CASES = "cases.jsonl.gz"
 JOURNAL = "journal"
 DATASET = "trials.parquet"
 LOCK = ".lock"
@@ -40,20 +42,27 @@ class StoredRun:
         self.storage.put(self._name(RECORD), record.model_dump_json(indent=2).encode() + b"\n")
 
     def read_cases(self) -> Iterator[Case]:
-        with self.storage.fetch(self._name(CASES)) as file:
-            for number, line in enumerate(file, start=1):
-                try:
+        with self.storage.fetch(self._name(CASES)) as file, gzip.open(file) as lines:
+            try:
+                # Reaching the end checks gzip's CRC and length, before any case is believed.
+                if not lines.seek(0, io.SEEK_END):
+                    raise EOFError("it is empty")
+                lines.seek(0)
+                for line in lines:
                     case_id, params_json, device, threads, tags = json.loads(line)
-                    case = Case(case_id, params_json, device, threads, tuple(tags))
-                except (ValueError, TypeError):
-                    raise SweepError(f"{self._describe(CASES)}:{number} is damaged.") from None
-                yield case
+                    yield Case(case_id, params_json, device, threads, tuple(tags))
+            except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, TypeError) as error:
+                raise SweepError(f"{self._describe(CASES)} is damaged: {error}") from None
 
     def write_cases(self, cases: Iterable[Case]) -> None:
-        with self.storage.write(self._name(CASES)) as file:
+        with (
+            self.storage.write(self._name(CASES)) as file,
+            gzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as packed,
+            io.TextIOWrapper(packed, "ascii") as lines,
+        ):
             for case in cases:
                 fields = [case.case_id, case.params_json, case.device, case.threads, case.tags]
-                file.write(json.dumps(fields).encode() + b"\n")
+                lines.write(f"{json.dumps(fields)}\n")
 
     def find_case(self, prefix: str) -> Case:
         return find_case(self.read_cases(), prefix, f"sweep show {self.run_id}")

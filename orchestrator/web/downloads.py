@@ -42,9 +42,9 @@ def _merge(suffix: str, query: DownloadQuery, request: Request, site: Site) -> R
             yield run
 
     runs = find_runs(site.store, query.run, query.selection)
-    stem = runs[0].run_id if len(runs) == 1 else query.name or "runs"
+    stem = runs[0].run.run_id if len(runs) == 1 else query.name or "runs"
     stem = re.sub(r"[^A-Za-z0-9_-]+", "-", stem).strip("-")[:100] or "runs"
-    if not all(run.read_record().finished_at for run in runs):
+    if not all(record.finished_at for _, record in runs):
         stem += "-unfinished"
     name = f"{stem}{'-by-case' if query.by_case else ''}.{suffix}"
     rows = read_runs(

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import shutil
 from datetime import UTC, datetime
@@ -7,7 +8,7 @@ import pytest
 
 import orchestrator
 from orchestrator.store.export import export
-from orchestrator.store.runs import new_run_id
+from orchestrator.store.runs import Store, new_run_id
 from orchestrator.store.schema import FORMAT_VERSION, TRIALS
 from tests.support.project import REPOSITORY
 
@@ -60,11 +61,17 @@ def test_an_empty_name_as_from_an_unset_variable_is_not_the_only_run(store):
         orchestrator.load("", store=store)
 
 
-def test_a_damaged_list_of_cases_is_named_with_its_line(store):
-    [cases] = store.glob("*/cases.jsonl")
-    cases.write_text('["c", "{}", "cpu", 1, 3]\n')
-    with pytest.raises(orchestrator.SweepError, match="jsonl:1 is damaged"):
-        orchestrator.load(store=store)
+def test_a_list_of_cases_that_is_cut_or_changed_anywhere_is_named_as_damaged(store):
+    [path] = store.glob("*/cases.jsonl.gz")
+    whole, run = path.read_bytes(), Store(store).find("latest")
+    cases = list(run.read_cases())
+    for at in range(len(whole)):
+        path.write_bytes(whole[:at])
+        with pytest.raises(orchestrator.SweepError, match=r"cases\.jsonl\.gz is damaged"):
+            next(run.read_cases())
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with contextlib.suppress(orchestrator.SweepError):  # The header's date is not checked.
+            assert list(run.read_cases()) == cases
 
 
 def test_runs_that_start_in_one_second_have_different_ids():

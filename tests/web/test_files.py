@@ -13,7 +13,7 @@ import pytest
 from fsspec.implementations.http import HTTPFileSystem
 
 from orchestrator.nightly.nights import Nights
-from orchestrator.results import read_runs
+from orchestrator.results import find_runs, read_runs
 from orchestrator.store.runs import Store
 from tests.support.stored import case, trial, write_run
 from tests.web.support import serving, write_night
@@ -38,7 +38,7 @@ def test_a_served_store_reads_as_its_folder_does(site):
     remote = Store(site.address)
     assert remote.run_ids() == site.store.run_ids()
     here, there = (
-        read_runs([store.run(site.arms.run_id)], by_case=False).read_all()
+        read_runs(find_runs(store, [site.arms.run_id]), by_case=False).read_all()
         for store in (site.store, remote)
     )
     assert here.equals(there)
@@ -52,7 +52,7 @@ def test_a_store_on_s3_is_served_too(s3):
     with serving(store) as http:
         assert http.get(dataset_path(finished), headers={"Range": "bytes=-4"}).content == b"PAR1"
         remote = Store(str(http.base_url))
-        runs = [remote.run(run.run_id) for run in (finished, unfinished)]
+        runs = find_runs(remote, [finished.run_id, unfinished.run_id])
         assert len(read_runs(runs, by_case=False).read_all()) == 2
         assert http.get("/store/r20200101-000000-000000/journal").status_code == 404
         assert "1 ms" in http.get(f"/runs/{unfinished.run_id}").text
@@ -137,7 +137,7 @@ def test_nothing_but_the_stores_own_files_is_listed_or_served(store, http, tmp_p
     assert [http.get(f"/store/{each}").json()["names"] for each in folders] == [
         ["nights", run.run_id],
         ["main"],
-        ["cases.jsonl", "journal", "run.json", "trials.parquet"],
+        ["cases.jsonl.gz", "journal", "run.json", "trials.parquet"],
         [],
     ]
 
