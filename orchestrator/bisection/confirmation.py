@@ -18,7 +18,7 @@ from orchestrator.case import canonical_json
 from orchestrator.child import set_options
 from orchestrator.errors import SweepError
 from orchestrator.formatting import plural
-from orchestrator.history.model import CONFIRMS, Change, Standing
+from orchestrator.history.model import CONFIRMS, UNVERIFIED, Change, Standing
 from orchestrator.results import compare_stored
 from orchestrator.store.runs import Selection, Store
 from orchestrator.store.stored_run import StoredRun
@@ -67,7 +67,7 @@ class _Confirmation:
     def __init__(self, runs: PairedRuns, run_id: str) -> None:
         self._runs = runs
         self._run_id = run_id
-        self._unverified = f"unverified:{run_id}"
+        self._unverified = UNVERIFIED + run_id
         self._recorded = functools.cache(lambda each: Recorded(runs.store.run(each)))
         self._left: Counter[str] = Counter()  # slowdowns that stay suspected, by the reason
 

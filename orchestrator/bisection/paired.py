@@ -1,6 +1,7 @@
 """Runs of one spec with two arms, `before` and `after`, each in a child process."""
 
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from orchestrator.store.runs import Store
 from orchestrator.store.stored_run import StoredRun
 
 MOST_CASES = 36
+_POLL_S = 1
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class PairedRuns:
         return self._finish("submit", str(self.spec_path), options)
 
     def resume(self, run: StoredRun) -> StoredRun:
+        while run.is_running():  # Its driver may have outlived the process that began it.
+            time.sleep(_POLL_S)
         return self._finish("resume", run.run_id, [])
 
     def _finish(self, command: str, subject: str, options: Sequence[str]) -> StoredRun:

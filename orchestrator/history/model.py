@@ -19,11 +19,16 @@ from orchestrator.analysis.features import Case
 NIGHT = "night"
 CONFIRMS = "confirms"
 BISECT = "bisect"
+UNVERIFIED = "unverified:"  # starts the value of CONFIRMS until the rerun's builds are checked
 
 
 def is_paired_check(labels: Mapping[str, str]) -> bool:
     """A rerun or a bisection, which has a sweep's name but is no part of its history."""
     return CONFIRMS in labels or BISECT in labels
+
+
+def is_unverified(labels: Mapping[str, str]) -> bool:
+    return labels.get(CONFIRMS, "").startswith(UNVERIFIED)
 
 
 class Kind(StrEnum):

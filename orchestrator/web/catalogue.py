@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from orchestrator.errors import DamagedRecord
-from orchestrator.history.model import NIGHT, is_paired_check
+from orchestrator.history.model import NIGHT, is_paired_check, is_unverified
 from orchestrator.store.record import RunRecord
 from orchestrator.store.runs import Selection, Store
 from orchestrator.store.stored_run import StoredRun
@@ -73,7 +73,8 @@ class Catalogue:
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             found += pool.map(self._read_entry, (each for each in run_ids if each not in known))
         entries = sorted((each for each in found if isinstance(each, Entry)), reverse=True)
-        self._entries = {entry.run_id: entry for entry in entries}
+        # A rerun's label changes once the rerun is verified.
+        self._entries = {each.run_id: each for each in entries if not is_unverified(each.labels)}
         return Listing(entries, [each for each in found if isinstance(each, str)])
 
     def snapshots(self, entries: Iterable[Entry]) -> list[Snapshot]:

@@ -1,7 +1,9 @@
 """Nights are written by the store's writers. One rerun is real; the rest are found in the store."""
 
+import contextlib
 import hashlib
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -107,6 +109,20 @@ def test_a_rerun_counts_only_once_its_builds_are_verified(tmp_path):
     nights.add_rerun(OLD, NEW, BY_PYTHON)
     assert nights.standings() == SUSPECTED
     assert "1 confirmed" in nights.confirm()
+    assert nights.standings() == JUDGED
+
+
+def test_a_rerun_whose_driver_outlived_its_night_is_waited_for(tmp_path, monkeypatch):
+    nights = Nights(tmp_path)
+    rerun = nights.add_rerun(OLD, NEW, BY_PYTHON)
+    finished = rerun.read_record()
+    rerun.write_record(finished.model_copy(update={"finished_at": None}))
+    with contextlib.ExitStack() as driver:
+        driver.enter_context(rerun.writing())
+        driver.callback(rerun.write_record, finished)
+        clock = SimpleNamespace(sleep=lambda _: driver.close())
+        monkeypatch.setattr("orchestrator.bisection.paired.time", clock)
+        assert "1 confirmed" in nights.confirm()
     assert nights.standings() == JUDGED
 
 
