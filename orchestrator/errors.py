@@ -2,6 +2,9 @@
 
 from enum import IntEnum
 
+# Exit code 2 also stands for a broken benchmark, so a night tells the two apart by these words.
+NO_CASE_FITS = "No selected case can run here"
+
 
 class ExitCode(IntEnum):
     """Where several apply, the highest wins."""

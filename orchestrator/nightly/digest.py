@@ -72,9 +72,10 @@ def _urgency(sweep: SweepResult) -> tuple[bool, ...]:
 
 
 def standing(sweep: SweepResult) -> str:
-    if sweep.state == "passed" and (sweep.regressions or sweep.suspected):
-        return "regressed" if sweep.regressions else "suspected"
-    return sweep.state
+    """Ranked as a night's outcome is."""
+    if sweep.regressions and sweep.state in ("passed", "failed"):
+        return "regressed"
+    return "suspected" if sweep.suspected and sweep.state == "passed" else sweep.state
 
 
 def _sweep_blocks(nightly: Nightly, sweep: SweepResult) -> list[str]:

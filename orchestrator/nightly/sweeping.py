@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orchestrator.bisection.confirmation import confirm
 from orchestrator.child import Ending, run_child, set_options
-from orchestrator.errors import ExitCode, UsageError
+from orchestrator.errors import NO_CASE_FITS, ExitCode, UsageError
 from orchestrator.history.model import CONFIRMS
 from orchestrator.history.reading import read_history
 from orchestrator.nightly import clock, launch
@@ -22,7 +22,6 @@ from orchestrator.store.runs import Selection
 from orchestrator.store.stored_run import StoredRun
 
 _OUT_OF_TIME = "The night ran out of time."
-_NO_CASE_FITS = "No selected case can run here"  # Exit code 2 also stands for a broken benchmark.
 _MESSAGE_CHARS = 2000
 _POLL_S = 1
 _PROGRESS = re.compile(r"Running on |Run r\d|Node |Skipping |\d+%, ")
@@ -56,7 +55,7 @@ class Sweep:
             self._refuse(f"{reason} Use S3, or run `sweep nightly` on the head.", is_optional=False)
         elif ending and not run and ending.exit_code == ExitCode.USAGE:
             reason = _reason(ending)
-            is_excused = _NO_CASE_FITS in reason and self._optional.include_all(plan.cases)
+            is_excused = NO_CASE_FITS in reason and self._optional.include_all(plan.cases)
             self._refuse(reason, is_optional=is_excused or self._entry.may_be_broken)
         else:
             result.state, result.message = "unfinished", _OUT_OF_TIME

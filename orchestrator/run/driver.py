@@ -8,7 +8,7 @@ from dataclasses import replace
 from orchestrator.case import Case
 from orchestrator.cluster.alone import ThisMachine
 from orchestrator.cluster.base import Cluster
-from orchestrator.errors import SweepError, UsageError
+from orchestrator.errors import NO_CASE_FITS, SweepError, UsageError
 from orchestrator.node.messages import Kit, Offer, Ready, Row
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.fleet import Fleet
@@ -46,7 +46,7 @@ def submit(
         misfits = [] if spec.nodes.wait or fleet.starting else backlog.skip_misfits()
         if not backlog.unfinished:
             reasons = sorted({reason for _, reason in misfits})
-            raise UsageError(f"No selected case can run here: each {', or '.join(reasons)}.")
+            raise UsageError(f"{NO_CASE_FITS}: each {', or '.join(reasons)}.")
         with run.writing():
             run.journal.replace([])
             run.write_cases(plan.cases)

@@ -103,7 +103,7 @@ def test_a_cancelled_run_is_not_resumed(tmp_path, clock):
     assert (night.outcome, night.sweeps[0].message) == ("unfinished", "Its run was cancelled.")
 
 
-def nights_with_a_slowdown(nightly, clock):
+def nights_with_a_slowdown(nightly, clock, also=()):
     noise = random.Random(0)
     for days in range(10, -1, -1):
         slow, version = (1, "2.13.0") if days else (1.5, "2.14.0")
@@ -112,7 +112,7 @@ def nights_with_a_slowdown(nightly, clock):
             for n, factor in ((1, 1), (2, slow))
             for round in range(3)
         ]
-        run = store_run(nightly, clock.time - timedelta(days), trials)
+        run = store_run(nightly, clock.time - timedelta(days), [*trials, *also])
     return run
 
 
@@ -125,9 +125,10 @@ def test_a_slowdown_that_cannot_be_rerun_is_suspected_and_has_its_versions(tmp_p
         assert text in nightly.nights.read_digest(night.night_id)
 
 
-def test_a_confirmed_slowdown_is_a_regression_and_trips_the_gate(tmp_path, clock):
+@pytest.mark.parametrize("failures", [[], [trial(case(n=3), None)]])
+def test_a_confirmed_slowdown_is_a_regression_and_trips_the_gate(tmp_path, clock, failures):
     nightly = make_nightly(tmp_path, sweeps=["example.yaml"])
-    labels = {"confirms": nights_with_a_slowdown(nightly, clock).run_id}
+    labels = {"confirms": nights_with_a_slowdown(nightly, clock, failures).run_id}
     pairs = [
         trial(case(n=2), seconds + round * 1e-6, round, arm=arm)
         for round in range(6)
@@ -136,7 +137,9 @@ def test_a_confirmed_slowdown_is_a_regression_and_trips_the_gate(tmp_path, clock
     write_run(nightly.store, pairs, labels=labels, spec={"arms": {"before": {}, "after": {}}})
     night = run_once(nightly)
     assert night.outcome == "regressed"
-    assert [night.exit_code(fail_on_regression=gate) for gate in (False, True)] == [0, 3]
+    assert "## example: regressed" in nightly.nights.read_digest(night.night_id)
+    codes = [night.exit_code(fail_on_regression=gate) for gate in (False, True)]
+    assert codes == [len(failures), 3]
 
 
 def test_a_message_stays_text_in_the_digest_and_the_post(tmp_path, clock, hook):
