@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.errors import UsageError
-from orchestrator.formatting import brief_params, plural
+from orchestrator.formatting import brief_params, format_place
 
 canonical_json = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False
@@ -37,7 +37,7 @@ class Case:
         return params
 
     def __str__(self) -> str:
-        place = plural(self.threads, "thread") if self.device == "cpu" else self.device
+        place = format_place(self.device, self.threads)
         return f"{brief_params(self.params)} ({place})".lstrip()
 
 

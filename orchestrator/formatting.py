@@ -1,11 +1,13 @@
 """Numbers and params as people read them."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from sweeps.layout import is_layout
 
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _LONGEST_VALUE, _LONGEST_PARAMS = 200, 1000
 # In an operator_benchmark case, each of these spells out nearly all the other params.
 _SPELT_OUT = {"name", "input_config"}
@@ -13,6 +15,14 @@ _SPELT_OUT = {"name", "input_config"}
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def without_colours(text: str) -> str:
+    return _COLOUR_CODE.sub("", text)
+
+
+def format_place(device: str, threads: int) -> str:
+    return plural(threads, "thread") if device == "cpu" else device
 
 
 def format_seconds(seconds: float) -> str:

@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+from orchestrator.formatting import without_colours
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LEAST_WRAPPED = 16
 _UNLIMITED_WIDTH = 100_000
@@ -37,7 +38,7 @@ def make_console(*, stderr: bool = False) -> Console:
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text(_CONTROL.sub("\ufffd", _COLOUR_CODE.sub("", text).replace("\r\n", "\n")), style)
+    return Text(_CONTROL.sub("\ufffd", without_colours(text).replace("\r\n", "\n")), style)
 
 
 def status_text(status: str) -> Text:

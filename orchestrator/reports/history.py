@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from orchestrator.analysis.estimate import Verdict
-from orchestrator.formatting import format_params, plural
+from orchestrator.formatting import format_params, format_place, plural
 from orchestrator.history.model import (
     NIGHT,
     Build,
@@ -85,7 +85,7 @@ def name_run(run: Run) -> str:
 
 def name_series(series: Series) -> str:
     case = series.case
-    place = wording.place(case.device, case.threads)
+    place = format_place(case.device, case.threads)
     arm = "" if series.arm == DEFAULT_ARM else f", arm {series.arm}"
     return f"{format_params(case.params)} ({place}{arm})".lstrip()
 

@@ -61,10 +61,6 @@ def legend(comparison: Comparison) -> str:
     )
 
 
-def place(device: str, threads: int) -> str:
-    return plural(threads, "thread") if device == "cpu" else device
-
-
 def format_ratio(estimate: Estimate | None) -> str:
     return f"{_format_factor(estimate.ratio)}x" if estimate else ""
 

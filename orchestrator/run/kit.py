@@ -80,7 +80,7 @@ def identical_arms(kit: Kit, ready: Ready) -> list[str]:
         )
         if twin != arm.name:
             warnings.append(
-                f"Warning: arms {twin} and {arm.name} are identical. They have the same env and "
+                f"Warning: arms {twin} and {arm.name} look identical. They have the same env and "
                 f"params, and both load the torch in {torch_path}."
             )
     return warnings

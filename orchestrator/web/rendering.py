@@ -48,6 +48,7 @@ _environment.filters.update(
     thousands="{:,}".format,
     percent="{:.1%}".format,
     moment=_moment,
+    without_colours=formatting.without_colours,
 )
 
 

@@ -6,9 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orchestrator.formatting import format_seconds
+from orchestrator.formatting import format_place, format_seconds
 from orchestrator.node.messages import DEFAULT_ARM
-from orchestrator.reports import wording
 
 _CROWDED = 1000
 _GRID = 50
@@ -42,7 +41,7 @@ def _chart(hardware: str, cases: pa.Table, axis: str | None) -> dict[str, Any]:
         points = _thinned(points, is_log=bool(axis))
     series: dict[str, list[list[Any]]] = {}
     for point in points.sort_by([(name, "ascending") for name in _SERIES]).to_pylist():
-        place = wording.place(point["device"], point["threads"])
+        place = format_place(point["device"], point["threads"])
         name = place if point["arm"] == DEFAULT_ARM else f"{point['arm']}, {place}"
         text = f"{format_seconds(point['median_s'])}: {point['label'][:200]}"
         series.setdefault(name, []).append([point["x"], point["median_s"], text, point["case_id"]])

@@ -128,7 +128,7 @@ def test_an_arm_runs_in_its_own_interpreter_with_nothing_of_ours(project):
         (sys.executable, "True True", "sequential"),
         (str(other), "False False", "sequential"),
     ]
-    assert "arms ours and theirs are identical" in output  # Its torch is a link to ours.
+    assert "arms ours and theirs look identical" in output  # Its torch is a link to ours.
 
 
 def test_an_interpreter_that_is_not_there_is_found_before_any_trial(project):

@@ -52,7 +52,7 @@ def site(tmp_path_factory):
         at=start - timedelta(days=2),
         spec={"arms": {"main": {}, "new": {}}},
     )
-    texts = {"hardware": MARKUP, "node": MARKUP, "log": f"printed {MARKUP}"}
+    texts = {"hardware": MARKUP, "node": MARKUP, "log": f"\x1b[31mprinted\x1b[0m {MARKUP}"}
     marked = write_run(
         store,
         [

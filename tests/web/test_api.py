@@ -40,7 +40,7 @@ def test_a_failed_case_leads_to_its_log(site):
     cases = f"/api/runs/{site.marked.run_id}/cases"
     [failed] = site.http.get(cases, params={"status": "failed"}).json()["cases"]
     [row] = site.http.get(f"{cases}/{failed['case_id'][:8]}").json()["trials"]
-    assert (row["status"], row["log"]) == ("error", f"printed {MARKUP}")
+    assert (row["status"], row["log"]) == ("error", f"\x1b[31mprinted\x1b[0m {MARKUP}")
 
 
 def test_arms_and_runs_are_compared(site):
