@@ -32,7 +32,7 @@ _MACHINE = np.zeros(1, np.intp)
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Detection:
     """`series` is a row of the times, and `before`, `began` and `found` are columns."""
 
     series: int
@@ -54,13 +54,13 @@ class _Creep(NamedTuple):
 
 def find_changes(
     seconds: Floats, *, is_new_build: Sequence[bool], margins: Sequence[float]
-) -> list[Finding]:
+) -> list[Detection]:
     """`seconds` has a row for each series and a column for each run, with NaN for no time."""
     watch = _Watch(*seconds.shape)
     return [
-        finding
+        detection
         for run, (is_new, margin) in enumerate(zip(is_new_build, margins, strict=True))
-        for finding in watch.add(run, np.log(seconds[:, run]), is_new, math.log1p(margin))
+        for detection in watch.add(run, np.log(seconds[:, run]), is_new, math.log1p(margin))
     ]
 
 
@@ -72,7 +72,7 @@ class _Watch:
         self._spikes: deque[float] = deque([0.0], WINDOW)
         self._creeps: dict[int, _Creep] = {}
 
-    def add(self, run: int, logs: Floats, is_new_build: bool, margin: float) -> Iterator[Finding]:
+    def add(self, run: int, logs: Floats, is_new_build: bool, margin: float) -> Iterator[Detection]:
         own, machine = self._own, self._machine
         rows = np.flatnonzero(np.isfinite(logs))
         if not len(rows):
@@ -96,7 +96,7 @@ class _Watch:
         if len(known := known[own.length[known] > 1]):
             yield from self._moved_alone(known, margin, at_once)
 
-    def _moved_alone(self, rows: Indices, margin: float, at_once: float) -> Iterator[Finding]:
+    def _moved_alone(self, rows: Indices, margin: float, at_once: float) -> Iterator[Detection]:
         split = self._own.best_split(rows)
         is_change = _is_change(
             split, min(_NIGHTLY_RISK / len(rows), _GREATEST_RISK), margin, at_once
@@ -112,7 +112,7 @@ class _Watch:
             yield from self._report(row, nights, _estimate(measured, index), ramp, False)
             self._own.restart(row, nights)
 
-    def _moved_together(self, rows: Indices, shared: Split, margin: float) -> Iterator[Finding]:
+    def _moved_together(self, rows: Indices, shared: Split, margin: float) -> Iterator[Detection]:
         """Something did change, so each series needs only to show that it took part."""
         own, machine, shared_nights = self._own, self._machine, int(shared.nights[0])
         lead, ramp_nights = _ramp_of(machine, 0, shared_nights)
@@ -144,7 +144,7 @@ class _Watch:
 
     def _report(
         self, row: int, nights: int, estimate: Estimate, ramp: tuple[float, int], together: bool
-    ) -> Iterator[Finding]:
+    ) -> Iterator[Detection]:
         """Unless it is more of a drift that has been reported, and has not gone far since."""
         own, (lead, ramp_nights) = self._own, ramp
         runs: list[int] = own.runs[row].tolist()
@@ -172,7 +172,7 @@ class _Watch:
         self._creeps.pop(row, None)
         if could_be_ramp:
             self._creeps[row] = _Creep(is_slower, level, runs[-1])
-        yield Finding(row, estimate, is_drift, before, began, runs[-1], together)
+        yield Detection(row, estimate, is_drift, before, began, runs[-1], together)
 
 
 def _is_change(split: Split, risk: float, margin: float, at_once: float) -> Mask:

@@ -16,14 +16,14 @@ from orchestrator.analysis.estimate import (
     plan_looks,
     round_log_ratio,
 )
-from orchestrator.analysis.features import Case
+from orchestrator.analysis.features import ObservedCase
 from orchestrator.analysis.pairs import Contest, Pair, average_by_round, judge_contests
 from orchestrator.analysis.provenance import (
     describe_builds,
     warn_of_sequential_pairs,
     warn_of_shared_torch,
 )
-from orchestrator.analysis.trials import CaseTrials, Series, group_trials
+from orchestrator.analysis.trials import ArmTrials, CaseTrials, group_trials
 from orchestrator.errors import UsageError
 from orchestrator.node.messages import DEFAULT_ARM
 
@@ -50,8 +50,8 @@ def compare_arms(
             _measure_paired(
                 trials.case,
                 hardware,
-                by_arm.get(baseline, Series()),
-                by_arm.get(arm, Series()),
+                by_arm.get(baseline, ArmTrials()),
+                by_arm.get(arm, ArmTrials()),
                 looks,
             )
             for trials in cases.values()
@@ -92,8 +92,8 @@ def compare_runs(
             _measure_unpaired(
                 now.case,
                 " to ".join(dict.fromkeys(filter(None, (old_kind, new_kind)))) or None,
-                then.by_hardware[old_kind].get(old_arm, Series()),
-                now.by_hardware[new_kind].get(new_arm, Series()),
+                then.by_hardware[old_kind].get(old_arm, ArmTrials()),
+                now.by_hardware[new_kind].get(new_arm, ArmTrials()),
             )
             for then, now, (old_kind, new_kind) in matches
         ]
@@ -158,7 +158,11 @@ def _match_hardware(
 
 
 def _measure_paired(
-    case: Case, hardware: str | None, baseline: Series, new: Series, looks: Sequence[int]
+    case: ObservedCase,
+    hardware: str | None,
+    baseline: ArmTrials,
+    new: ArmTrials,
+    looks: Sequence[int],
 ) -> Pair:
     pair = Pair(case, hardware, baseline, new)
     shared = sorted(baseline.timed.keys() & new.timed.keys())
@@ -174,7 +178,9 @@ def _paired_mean_over_rounds(pairs: list[Pair]) -> Estimate:
     return estimate_mean(average_by_round([pair.first_log_ratios for pair in pairs]))
 
 
-def _measure_unpaired(case: Case, hardware: str | None, baseline: Series, new: Series) -> Pair:
+def _measure_unpaired(
+    case: ObservedCase, hardware: str | None, baseline: ArmTrials, new: ArmTrials
+) -> Pair:
     pair = Pair(case, hardware, baseline, new)
     if baseline.timed and new.timed and not pair.has_failed:
         pair.estimate = estimate_unpaired(*(list(_log_times(s).values()) for s in (baseline, new)))
@@ -183,9 +189,9 @@ def _measure_unpaired(case: Case, hardware: str | None, baseline: Series, new: S
 
 
 def _unpaired_mean_over_rounds(pairs: list[Pair]) -> Estimate:
-    def by_round(side: list[Series]) -> list[float]:
+    def by_round(side: list[ArmTrials]) -> list[float]:
         # Late rounds that only a few undecided cases had say little about the mean of all.
-        usual = statistics.median_low(len(series.timed) for series in side)
+        usual = statistics.median_low(len(trials.timed) for trials in side)
         return average_by_round([dict(list(_log_times(s).items())[:usual]) for s in side])
 
     return estimate_unpaired(
@@ -193,8 +199,8 @@ def _unpaired_mean_over_rounds(pairs: list[Pair]) -> Estimate:
     )
 
 
-def _log_times(series: Series) -> dict[int, float]:
-    return {index: math.log(series.timed[index]["median_s"]) for index in sorted(series.timed)}
+def _log_times(trials: ArmTrials) -> dict[int, float]:
+    return {index: math.log(trials.timed[index]["median_s"]) for index in sorted(trials.timed)}
 
 
 def _require_a_pair(contests: Iterable[Contest]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.analysis.estimate import Estimate, Verdict
-from orchestrator.analysis.features import Case
+from orchestrator.analysis.features import ObservedCase
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +19,7 @@ class Side:
 class CaseResult:
     """One case in one arm against its baseline. A failed or skipped case has no estimate."""
 
-    case: Case
+    case: ObservedCase
     hardware: str | None
     verdict: Verdict
     # The trial that is worth reproducing: the new one, unless only the baseline failed.
@@ -69,10 +69,10 @@ class Comparison:
     # The interpreters and torch versions that really ran, by the label of an arm or run.
     builds: dict[str, str]
     warnings: Sequence[str]
-    added: Sequence[Case] = ()
-    removed: Sequence[Case] = ()
-    newly_failing: Sequence[Case] = ()
-    newly_skipped: Sequence[Case] = ()
+    added: Sequence[ObservedCase] = ()
+    removed: Sequence[ObservedCase] = ()
+    newly_failing: Sequence[ObservedCase] = ()
+    newly_skipped: Sequence[ObservedCase] = ()
 
     @property
     def has_regression(self) -> bool:

@@ -25,7 +25,9 @@ class Layout:
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class ObservedCase:
+    """A case as its rows show it, with the layout that its inputs really had."""
+
     case_id: str
     params: Mapping[str, Any]
     device: str
@@ -56,7 +58,7 @@ def read_layout(
     return Layout(largest.shape, all(known) if known else None, largest.dtype)
 
 
-def case_features(case: Case, hardware: str | None = None) -> Features:
+def case_features(case: ObservedCase, hardware: str | None = None) -> Features:
     """Of features that split the cases alike, an explanation names the first."""
     labels = {"device": f"device={case.device}"}
     numbers: dict[str, float] = {"threads": case.threads}

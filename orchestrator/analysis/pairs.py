@@ -1,4 +1,4 @@
-"""Turns pairs of series into verdicts, with false discoveries controlled over all of them."""
+"""Turns pairs of trials into verdicts, with false discoveries controlled over all of them."""
 
 import math
 import statistics
@@ -10,19 +10,19 @@ from scipy import stats
 from orchestrator.analysis.comparison import ArmComparison, CaseResult, GeometricMean, Side
 from orchestrator.analysis.estimate import ERROR_RATE, Estimate, Verdict, judge
 from orchestrator.analysis.explain import Observation, explain
-from orchestrator.analysis.features import Case, case_features
+from orchestrator.analysis.features import ObservedCase, case_features
 from orchestrator.analysis.summary import usual_flags
-from orchestrator.analysis.trials import Series
+from orchestrator.analysis.trials import ArmTrials
 
 
 @dataclass(slots=True)
 class Pair:
     """A case's trials on both sides, and their estimate once there is one."""
 
-    case: Case
+    case: ObservedCase
     hardware: str | None
-    baseline: Series
-    new: Series
+    baseline: ArmTrials
+    new: ArmTrials
     estimate: Estimate | None = None
     rounds: int = 0
     # By round, for the rounds that every case has whether or not it stops early.

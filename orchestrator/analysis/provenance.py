@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from orchestrator.analysis.pairs import Contest
-from orchestrator.analysis.trials import Series
+from orchestrator.analysis.trials import ArmTrials
 from orchestrator.formatting import plural
 
 
@@ -60,10 +60,10 @@ def _builds_by_label(contests: Sequence[Contest]) -> dict[str, set[_Build]]:
     return builds
 
 
-def _builds(side: Iterable[Series]) -> set[_Build]:
+def _builds(side: Iterable[ArmTrials]) -> set[_Build]:
     seen = {
         (row["python_path"], row["torch_version"], row["torch_path"])
-        for series in side
-        for row in series.timed.values()
+        for trials in side
+        for row in trials.timed.values()
     }
     return {_Build(*build) for build in seen if all(build)}

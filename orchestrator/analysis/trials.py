@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from orchestrator.analysis.estimate import Row, is_timed
-from orchestrator.analysis.features import Case, read_layout
+from orchestrator.analysis.features import ObservedCase, read_layout
 
 _COLUMNS = (
     *("run_id", "case_id", "benchmark", "arm", "hardware", "params", "device", "threads", "round"),
@@ -18,7 +18,7 @@ _COLUMNS = (
 
 
 @dataclass(slots=True)
-class Series:
+class ArmTrials:
     """The trials of one case in one arm, on one kind of hardware."""
 
     timed: dict[int, Row] = field(default_factory=dict)
@@ -36,18 +36,18 @@ class Series:
 
 @dataclass(slots=True)
 class CaseTrials:
-    case: Case
-    by_hardware: dict[str | None, dict[str, Series]]
+    case: ObservedCase
+    by_hardware: dict[str | None, dict[str, ArmTrials]]
 
     @property
     def failed_arms(self) -> set[str]:
         sides = self.by_hardware.values()
-        return {arm for by_arm in sides for arm, series in by_arm.items() if series.failure}
+        return {arm for by_arm in sides for arm, trials in by_arm.items() if trials.failure}
 
     @property
     def is_skipped(self) -> bool:
         return any(
-            series.skip for by_arm in self.by_hardware.values() for series in by_arm.values()
+            trials.skip for by_arm in self.by_hardware.values() for trials in by_arm.values()
         )
 
 
@@ -60,17 +60,17 @@ def group_trials(table: pa.Table) -> dict[str, CaseTrials]:
 
 def _group_case(rows: list[Row]) -> CaseTrials:
     kinds = sorted({row["hardware"] for row in rows} - {None}) or [None]
-    by_hardware: dict[str | None, dict[str, Series]] = {kind: {} for kind in kinds}
+    by_hardware: dict[str | None, dict[str, ArmTrials]] = {kind: {} for kind in kinds}
     for row in rows:
         # A trial that never reached a node has no hardware, and ends the case everywhere.
         for kind in kinds if row["hardware"] is None else [row["hardware"]]:
-            by_hardware[kind].setdefault(row["arm"], Series()).add(row)
+            by_hardware[kind].setdefault(row["arm"], ArmTrials()).add(row)
     # The same row whatever the order of the table, in case the arms lay their inputs out apart.
     first = min(rows, key=lambda row: (not is_timed(row), row["round"], row["arm"]))
     params = json.loads(first["params"])
     inputs, index = first["inputs_at"]
     layout = read_layout(params, inputs[index].as_py())
-    case = Case(first["case_id"], params, first["device"], first["threads"], layout)
+    case = ObservedCase(first["case_id"], params, first["device"], first["threads"], layout)
     return CaseTrials(case, by_hardware)
 
 

@@ -68,7 +68,7 @@ def _print_all(console: Console, found: "History", everything: bool) -> None:
     from orchestrator.reports.history import most_notable
 
     names_hardware = len({series.hardware for series in found.series}) > 1
-    nights = found.nights if everything else found.nights[-_NIGHTS_SHOWN:]
+    nights = found.findings if everything else found.findings[-_NIGHTS_SHOWN:]
     for night in reversed(nights):
         console.print()
         for line in view.night_lines(night):
@@ -78,9 +78,9 @@ def _print_all(console: Console, found: "History", everything: bool) -> None:
         print_table(console, view.CHANGE_HEADERS, rows, right=["ratio"], wrapping=["case"])
         if rest := len(night.changes) - len(changes):
             _print_rest(console, plural(rest, "more change"))
-    if len(nights) < len(found.nights):
+    if len(nights) < len(found.findings):
         console.print()
-        _print_rest(console, plural(len(found.nights) - len(nights), "earlier night"))
+        _print_rest(console, plural(len(found.findings) - len(nights), "earlier night"))
     console.print()
     rows = view.series_rows(found, None if everything else _SERIES_SHOWN, names_hardware)
     print_table(console, view.SERIES_HEADERS, rows, right=["latest"], wrapping=["case"])

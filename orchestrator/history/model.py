@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.analysis.estimate import Estimate, Verdict
-from orchestrator.analysis.features import Case
+from orchestrator.analysis.features import ObservedCase
 
 # Labels of runs.
 NIGHT = "night"
@@ -66,7 +66,7 @@ class Run:
 class Series:
     """One case in one arm on one kind of hardware. `case` is as the latest run with it had it."""
 
-    case: Case
+    case: ObservedCase
     hardware: str
     arm: str
     seconds: NDArray[np.float64]  # for each run of the history, with NaN for no time
@@ -129,15 +129,15 @@ class History:
     name: str
     runs: Sequence[Run]  # from oldest to newest
     series: Sequence[Series]
-    nights: Sequence[Findings]  # only those with changes, from oldest to newest
+    findings: Sequence[Findings]  # only those with changes, from oldest to newest
     notes: Sequence[str] = ()  # on runs that were left out, or are too few
 
     @property
     def changes(self) -> list[Change]:
-        return [change for night in self.nights for change in night.changes]
+        return [change for each in self.findings for change in each.changes]
 
-    def night_of(self, run_id: str) -> Findings | None:
-        return next((night for night in self.nights if night.run.run_id == run_id), None)
+    def findings_on(self, run_id: str) -> Findings | None:
+        return next((each for each in self.findings if each.run.run_id == run_id), None)
 
     def changes_of(self, series: Series) -> Sequence[Change]:
         return self._changes_by_series.get(series, ())
@@ -161,12 +161,12 @@ class History:
             for series in self.series
             if np.isfinite(seconds := series.seconds[is_kept]).any()
         }
-        nights = [
-            replace(night, changes=[replace(c, series=cut[c.series]) for c in night.changes])
-            for night in self.nights
-            if night.run in runs
+        findings = [
+            replace(each, changes=[replace(c, series=cut[c.series]) for c in each.changes])
+            for each in self.findings
+            if each.run in runs
         ]
-        return replace(self, runs=runs, series=list(cut.values()), nights=nights)
+        return replace(self, runs=runs, series=list(cut.values()), findings=findings)
 
     def json_lines(self, chosen: Iterable[Series]) -> Iterator[dict[str, Any]]:
         for series in chosen:

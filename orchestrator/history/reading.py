@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator.errors import UsageError
 from orchestrator.formatting import plural
+from orchestrator.history.findings import gather_findings
 from orchestrator.history.model import NIGHT, History, is_paired_check
-from orchestrator.history.nights import find_nights
 from orchestrator.history.reruns import with_standings
 from orchestrator.history.series import implied_params, read_series
 from orchestrator.store.runs import Listed, Selection, Store
@@ -31,8 +31,8 @@ def read_history(store: Store, selection: Selection) -> History:
     implied = implied_params(finished)
     runs, series = read_series(finished, implied)
     records = {record.run_id: record for _, record in finished}
-    nights = [
-        with_standings(night, listed, implied) for night in find_nights(runs, series, records)
+    findings = [
+        with_standings(each, listed, implied) for each in gather_findings(runs, series, records)
     ]
     left_out = {
         "not nightly": len(candidates) - len(regular),
@@ -44,9 +44,9 @@ def read_history(store: Store, selection: Selection) -> History:
         for reason, count in left_out.items()
         if count
     ]
-    if 0 < len(runs) < _FEWEST_RUNS and not nights:
+    if 0 < len(runs) < _FEWEST_RUNS and not findings:
         notes.append(f"It takes about {_FEWEST_RUNS} runs to tell a change from noise.")
-    whole = History(selection.name, runs, series, nights, notes)
+    whole = History(selection.name, runs, series, findings, notes)
     return whole.between(selection.since, selection.until)
 
 

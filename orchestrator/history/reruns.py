@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator.analysis.comparison import CaseResult
 from orchestrator.analysis.estimate import Verdict
-from orchestrator.analysis.features import Case
+from orchestrator.analysis.features import ObservedCase
 from orchestrator.case import canonical_json
 from orchestrator.errors import SweepError
 from orchestrator.history.model import CONFIRMS, Change, Findings, Standing
@@ -23,17 +23,17 @@ _logger = logging.getLogger(__name__)
 
 
 def with_standings(
-    night: Findings, listed: Sequence[Listed], implied: Mapping[str, Any]
+    findings: Findings, listed: Sequence[Listed], implied: Mapping[str, Any]
 ) -> Findings:
     """Of several reruns of a case, the latest that decides it counts."""
 
-    def identity(case: Case, hardware: str | None) -> tuple[Any, ...]:
+    def identity(case: ObservedCase, hardware: str | None) -> tuple[Any, ...]:
         # Not by its id, which is another once the spec has gained a param.
         return canonical_json({**implied, **case.params}), case.device, case.threads, hardware
 
     decided = {
         identity(result.case, result.hardware): (_STANDINGS[result.verdict], rerun_id)
-        for rerun_id, result in _results(night.run.run_id, listed)
+        for rerun_id, result in _results(findings.run.run_id, listed)
         if result.verdict in _STANDINGS
     }
 
@@ -43,7 +43,7 @@ def with_standings(
             return change
         return replace(change, standing=outcome[0], rerun_id=outcome[1])
 
-    return replace(night, changes=list(map(judged, night.changes))) if decided else night
+    return replace(findings, changes=list(map(judged, findings.changes))) if decided else findings
 
 
 def _results(run_id: str, listed: Sequence[Listed]) -> Iterator[tuple[str, CaseResult]]:

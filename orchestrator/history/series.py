@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from orchestrator.analysis.features import Case, read_layout
+from orchestrator.analysis.features import ObservedCase, read_layout
 from orchestrator.case import canonical_json
 from orchestrator.errors import SweepError
 from orchestrator.history.model import Build, Run, Series
@@ -66,7 +66,7 @@ class _Catalogue:
     """The series met so far. Only a case that is new to it costs any work in Python."""
 
     def __init__(self, implied: Mapping[str, Any]) -> None:
-        self.entries: list[tuple[Case, str, str]] = []
+        self.entries: list[tuple[ObservedCase, str, str]] = []
         self._implied = implied
         self._by_identity: dict[tuple[Any, ...], int] = {}
         self._keys = pa.array([], pa.string())
@@ -98,10 +98,10 @@ class _Catalogue:
             taken.add(position)
 
 
-def _case(row: Mapping[str, Any]) -> Case:
+def _case(row: Mapping[str, Any]) -> ObservedCase:
     params = json.loads(row["params"])
     layout = read_layout(params, row["inputs"])
-    return Case(row["case_id"], params, row["device"], row["threads"], layout)
+    return ObservedCase(row["case_id"], params, row["device"], row["threads"], layout)
 
 
 def _identity(row: Mapping[str, Any], params: Mapping[str, Any]) -> tuple[Any, ...]:

@@ -113,7 +113,7 @@ class Sweep:
         nightly, night, result = self._nightly, self._night, self._result
         selection = Selection(plan.name)
         try:
-            findings = read_history(nightly.store, selection).night_of(run.run_id)
+            findings = read_history(nightly.store, selection).findings_on(run.run_id)
         except Exception as error:
             result.state = "unfinished"
             result.message = f"Its history could not be searched for changes: {error}"
@@ -132,7 +132,7 @@ class Sweep:
                     env=launch.environment_of(nightly, night),
                     echo=nightly.say,
                 )
-            findings = read_history(nightly.store, selection).night_of(run.run_id) or findings
+            findings = read_history(nightly.store, selection).findings_on(run.run_id) or findings
         except clock.OutOfTime:
             result.notes.append("No time was left for a paired rerun.")
         except Exception as error:

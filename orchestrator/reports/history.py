@@ -64,7 +64,7 @@ def most_notable(night: Findings, count: int | None) -> list[Change]:
 
 def changed_first(history: History) -> list[Series]:
     """Those that changed last come first, in the order of their night's changes."""
-    changed = [c.series for night in reversed(history.nights) for c in most_notable(night, None)]
+    changed = [c.series for night in reversed(history.findings) for c in most_notable(night, None)]
     return list(dict.fromkeys([*changed, *history.series]))
 
 

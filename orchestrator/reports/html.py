@@ -9,7 +9,7 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
 from orchestrator.analysis.comparison import CaseResult, Comparison
-from orchestrator.analysis.features import Case
+from orchestrator.analysis.features import ObservedCase
 from orchestrator.formatting import format_seconds
 from orchestrator.reports import wording
 from orchestrator.reports.wording import CaseLabels, Repro
@@ -58,7 +58,7 @@ def _asset(name: str) -> Markup:
     return Markup((files("orchestrator.reports") / "templates" / name).read_text("utf-8"))
 
 
-def size_axes(cases: Sequence[Case], size_name: str) -> dict[str, dict[str, float]]:
+def size_axes(cases: Sequence[ObservedCase], size_name: str) -> dict[str, dict[str, float]]:
     """What varies and is positive, by case id: the inputs' size, then params by their variety."""
     params: dict[str, dict[str, float]] = {}
     for case in cases:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from orchestrator.analysis.comparison import ArmComparison, CaseResult, Comparison
 from orchestrator.analysis.estimate import Estimate, Verdict
-from orchestrator.analysis.features import Case
+from orchestrator.analysis.features import ObservedCase
 from orchestrator.formatting import format_params, params_to_show, plural
 
 # Run id, case id and arm to a `sweep repro` command.
@@ -27,7 +27,7 @@ class CaseLabels:
         kinds = {(result.case.device, result.hardware) for result in results if result.hardware}
         self._names_hardware = len(kinds) > len(dict(kinds))
 
-    def of_case(self, case: Case) -> str:
+    def of_case(self, case: ObservedCase) -> str:
         settings = _settings(case)
         distinct = {name: value for name, value in settings.items() if name not in self._shared}
         return format_params(distinct or settings)
@@ -84,7 +84,7 @@ def with_outcome(arm: ArmComparison, outcome: str) -> list[CaseResult]:
     return [result for result in arm.results if result.outcome == outcome]
 
 
-def case_changes(comparison: Comparison) -> Iterable[tuple[str, list[Case]]]:
+def case_changes(comparison: Comparison) -> Iterable[tuple[str, list[ObservedCase]]]:
     for heading, cases in (
         ("Newly failing", comparison.newly_failing),
         ("Newly skipped", comparison.newly_skipped),
@@ -117,5 +117,5 @@ def _format_factor(value: float) -> str:
     return f"{value:.3f}" if 0.1 <= value < 10 else f"{value:.3g}"
 
 
-def _settings(case: Case) -> dict[str, object]:
+def _settings(case: ObservedCase) -> dict[str, object]:
     return {**params_to_show(case.params), "device": case.device, "threads": case.threads}

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orchestrator.analysis.features import Case, read_layout
+from orchestrator.analysis.features import ObservedCase, read_layout
 from orchestrator.analysis.summary import CASES
 from orchestrator.formatting import format_params
 from orchestrator.reports.html import size_axes
@@ -42,7 +42,9 @@ class CaseTable:
             params = json.loads(row["params"])
             place = {"device": row["device"], "threads": row["threads"]}
             shapes = {name: each for name, each in params.items() if isinstance(each, list | dict)}
-            cases.append(Case(row["case_id"], params, **place, layout=read_layout(shapes, None)))
+            cases.append(
+                ObservedCase(row["case_id"], params, **place, layout=read_layout(shapes, None))
+            )
             labels.append(format_params(params))
             texts = [row["case_id"], labels[-1], format_params(place), *row["flags"]]
             words.append(" ".join([*texts, row["message"] or ""]).lower())

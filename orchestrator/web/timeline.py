@@ -15,7 +15,7 @@ _TONES = {"regression": "slower", "suspected slowdown": "inconclusive", "faster"
 def select_series(history: History, query: HistoryQuery) -> list[Series]:
     selected = changed_first(history)
     if query.found:
-        night = history.night_of(query.found)
+        night = history.findings_on(query.found)
         changed = {change.series for change in night.changes} if night else set()
         selected = [series for series in selected if series in changed]
     for word in query.q.lower().split():

@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.analysis.estimate import Estimate, Verdict
 from orchestrator.analysis.explain import Observation, explain
-from orchestrator.analysis.features import Case, case_features, read_layout
+from orchestrator.analysis.features import ObservedCase, case_features, read_layout
 from tests.analysis.datasets import (
     compare,
     element_count,
@@ -27,7 +27,7 @@ def observe(params, ratio, reach=0.005, device="cpu"):
     estimate = Estimate(math.log(ratio), math.log(ratio) - reach, math.log(ratio) + reach)
     verdict = Verdict.SAME if reach < 0.02 else Verdict.INCONCLUSIVE
     verdict = Verdict.SLOWER if estimate.log_low > 0 else verdict
-    case = Case("id", params, device, 1, read_layout(params, None))
+    case = ObservedCase("id", params, device, 1, read_layout(params, None))
     return Observation(case_features(case), estimate, verdict)
 
 

@@ -1,9 +1,9 @@
 from datetime import date
 
 import pytest
+from tests.history.findings import Nights, sized
 
 from orchestrator.history.model import Standing
-from tests.history.nights import Nights, sized
 from tests.support.stored import case, trial
 
 NEW_TORCH = {"torch_version": "2.14.0"}
@@ -44,7 +44,7 @@ def test_a_series_survives_upgrades_new_cases_failures_and_partial_runs(nights):
         ONE.case_id: [1.0, 1.0, None, None, None, 1.0],
         case(n=1).case_id: [None, 1.0, None, 1.0, None, 1.0],
     }
-    assert not history.nights
+    assert not history.findings
 
 
 def test_hardware_and_arms_are_never_pooled(nights):
@@ -53,7 +53,7 @@ def test_hardware_and_arms_are_never_pooled(nights):
     nights.add({ONE: 5.0}, 2, columns={"arm": "patched"})
     history = nights.read()
     assert len(history.series) == 3
-    assert not history.nights
+    assert not history.findings
 
 
 def test_a_series_goes_on_through_a_param_that_earlier_runs_implied(nights):
@@ -105,7 +105,7 @@ def test_a_night_is_explained_and_names_the_versions_on_each_side(nights):
     slow = fast | sized(1.5, count=8, dtype="float64")
     found = nights.add(slow, columns=NEW_TORCH)
     nights.add(slow, 3, columns=NEW_TORCH)
-    [night] = nights.read().nights
+    [night] = nights.read().findings
     assert {(c.before.run_id, c.began.run_id, c.found.run_id) for c in night.changes} == {
         (before, found, found)
     }
@@ -120,7 +120,7 @@ def test_a_night_is_explained_and_names_the_versions_on_each_side(nights):
 def test_a_night_says_when_everything_moved_and_which_settings_changed(nights, count):
     nights.add(sized(count=count), 4)
     nights.add(sized(2.0, count), 2, spec={"measure": {"warmup": 0}})
-    [night] = nights.read().nights
+    [night] = nights.read().findings
     assert night.notes[0].startswith(f"{count} of {count} series on Test CPU got slower together")
     assert "`measure.warmup` (0.02, then 0.0)" in night.notes[1]
 

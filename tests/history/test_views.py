@@ -3,11 +3,11 @@ import re
 from datetime import date
 
 import pytest
+from tests.history.findings import Nights, sized
 
 from orchestrator.cli.tracking import history
 from orchestrator.errors import UsageError
 from orchestrator.reports.history import render_markdown
-from tests.history.nights import Nights, sized
 from tests.support.project import Project
 from tests.support.stored import case
 
@@ -88,7 +88,7 @@ def test_what_is_not_there_is_named(show, options, message):
 
 
 def test_markdown_calls_only_the_confirmed_a_regression_and_keeps_params_as_text(nights):
-    text = render_markdown(nights.read().nights[0])
+    text = render_markdown(nights.read().findings[0])
     rows = [line for line in text.splitlines() if line.startswith("| ")][1:]
     cells = [re.split(r"(?<!\\)\|", row)[1:-1] for row in rows]
     assert [row[0].strip() for row in cells] == ["**regression**", "suspected slowdown", "faster"]

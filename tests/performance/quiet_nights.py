@@ -55,7 +55,7 @@ def main():
         history = read_history(Store(project.store), Selection("quiet"))
     spreads = np.std(np.log([series.seconds for series in history.series]), axis=1, ddof=1)
     print(
-        f"False alarms: {len(history.changes)}, on {len(history.nights)} of {len(history.runs)} "
+        f"False alarms: {len(history.changes)}, on {len(history.findings)} of {len(history.runs)} "
         f"runs of {len(history.series)} series. From run to run a series varies by a median of "
         f"{np.median(spreads):.1%}, and at most {spreads.max():.1%}."
     )

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from orchestrator.analysis.changes import Finding, find_changes
+from orchestrator.analysis.changes import Detection, find_changes
 from orchestrator.analysis.settings import differing_settings
 from orchestrator.errors import UsageError
 from orchestrator.history.explaining import Explainer
@@ -16,7 +16,7 @@ from orchestrator.store.record import RunRecord
 _FEW = 3
 
 
-def find_nights(
+def gather_findings(
     runs: Sequence[Run], series: Sequence[Series], records: Mapping[str, RunRecord]
 ) -> list[Findings]:
     margins = [records[run.run_id].spec["measure"]["margin"] for run in runs]
@@ -29,15 +29,15 @@ def find_nights(
     for place, group in sorted(groups.items()):
         seconds = np.array([each.seconds for each in group])
         is_new_build = _new_builds(runs, records, place)
-        findings: dict[int, list[Finding]] = defaultdict(list)
-        for finding in find_changes(seconds, is_new_build=is_new_build, margins=margins):
-            findings[finding.found].append(finding)
-            changes[finding.found].append(_change(finding, group[finding.series], runs))
-        for index, found in findings.items():
+        detections: dict[int, list[Detection]] = defaultdict(list)
+        for detection in find_changes(seconds, is_new_build=is_new_build, margins=margins):
+            detections[detection.found].append(detection)
+            changes[detection.found].append(_change(detection, group[detection.series], runs))
+        for index, found in detections.items():
             notes[index] += _moved_together(found, int((seconds[:, index] > 0).sum()), place[0])
 
     explainer = Explainer(runs, series)
-    nights = []
+    findings = []
     for index, unsorted in sorted(changes.items()):
         ordered = sorted(unsorted, key=lambda change: -change.estimate.log_ratio)
         spans = [(each.series, each.before, _first_changed(each)) for each in ordered]
@@ -46,7 +46,7 @@ def find_nights(
             for old, new in dict.fromkeys((old, new) for _, old, new in spans)
             for note in _changed_settings(records[old.run_id], records[new.run_id])
         ]
-        nights.append(
+        findings.append(
             Findings(
                 runs[index],
                 ordered,
@@ -56,7 +56,7 @@ def find_nights(
                 _commonest_first([new.builds_of(each) for each, _, new in spans]),
             )
         )
-    return nights
+    return findings
 
 
 def _new_builds(
@@ -77,18 +77,20 @@ def _new_builds(
     return [run in new for run in runs]
 
 
-def _change(finding: Finding, series: Series, runs: Sequence[Run]) -> Change:
-    before, began, found = runs[finding.before], runs[finding.began], runs[finding.found]
-    kind = Kind.DRIFT if finding.is_drift else Kind.STEP
-    standing = Standing.NOT_REPRODUCED if _lasted_one_night(finding, series) else Standing.SUSPECTED
-    return Change(series, kind, finding.estimate, before, began, found, standing)
+def _change(detection: Detection, series: Series, runs: Sequence[Run]) -> Change:
+    before, began, found = runs[detection.before], runs[detection.began], runs[detection.found]
+    kind = Kind.DRIFT if detection.is_drift else Kind.STEP
+    standing = (
+        Standing.NOT_REPRODUCED if _lasted_one_night(detection, series) else Standing.SUSPECTED
+    )
+    return Change(series, kind, detection.estimate, before, began, found, standing)
 
 
-def _lasted_one_night(finding: Finding, series: Series) -> bool:
-    later = series.seconds[finding.found + 1 :]
-    if finding.began != finding.found or not len(later := later[later > 0]):
+def _lasted_one_night(detection: Detection, series: Series) -> bool:
+    later = series.seconds[detection.found + 1 :]
+    if detection.began != detection.found or not len(later := later[later > 0]):
         return False
-    undone = np.log(series.seconds[finding.found] / later[0]) / finding.estimate.log_ratio
+    undone = np.log(series.seconds[detection.found] / later[0]) / detection.estimate.log_ratio
     return bool(undone > 0.8)
 
 
@@ -96,9 +98,9 @@ def _first_changed(change: Change) -> Run:
     return change.found if change.kind is Kind.DRIFT else change.began
 
 
-def _moved_together(findings: Sequence[Finding], measured: int, hardware: str) -> Iterator[str]:
-    shared = [each for each in findings if each.with_the_rest]
-    directions = Counter(each.estimate.log_ratio > 0 for each in shared or findings)
+def _moved_together(detections: Sequence[Detection], measured: int, hardware: str) -> Iterator[str]:
+    shared = [each for each in detections if each.with_the_rest]
+    directions = Counter(each.estimate.log_ratio > 0 for each in shared or detections)
     is_slower, count = directions.most_common(1)[0]
     if count >= _FEW and (shared or count > measured / 2):
         yield (
