@@ -10,7 +10,7 @@ Spec = Mapping[str, Any]
 
 
 def differing_settings(baseline: Spec, new: Spec) -> Iterator[str]:
-    """Warnings for two runs that were timed differently. Raises if they timed different things."""
+    """Warnings for two runs that were set up differently. Raises if they timed different things."""
     on_gpus = "cuda" in baseline["devices"] and "cuda" in new["devices"]
     for key in ("gpu_time", "cold_l2", "min_time", "warmup", "packing"):
         before, after = baseline["measure"][key], new["measure"][key]
@@ -19,6 +19,13 @@ def differing_settings(baseline: Spec, new: Spec) -> Iterator[str]:
             yield f"{difference}, which alone can change a time."
         elif before != after and on_gpus:
             raise UsageError(f"{difference}, so their GPU times do not compare.")
+    for key in ("env", "seed"):
+        if baseline[key] != new[key]:
+            yield f"The runs differ in `{key}`."
+    for name, arm in new["arms"].items():
+        for key in ("env", "params"):
+            if baseline["arms"].get(name, arm)[key] != arm[key]:
+                yield f"The runs differ in `arms.{name}.{key}`."
 
 
 def replaced_params(spec: Spec, case_params: set[str]) -> Iterator[str]:

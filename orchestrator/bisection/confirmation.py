@@ -18,17 +18,12 @@ from orchestrator.case import canonical_json
 from orchestrator.child import set_options
 from orchestrator.errors import SweepError
 from orchestrator.formatting import plural
-from orchestrator.history.model import CONFIRMS, UNVERIFIED, Change, Standing
+from orchestrator.history.model import CONFIRMS, STANDINGS, UNVERIFIED, Change, Standing
 from orchestrator.results import compare_stored
 from orchestrator.store.runs import Selection, Store
 from orchestrator.store.stored_run import StoredRun
 
 _MOST_RERUNS = 3
-_WORDS = {
-    Verdict.SLOWER: Standing.CONFIRMED.value,
-    Verdict.SAME: Standing.NOT_REPRODUCED.value,
-    Verdict.FASTER: Standing.NOT_REPRODUCED.value,
-}
 
 
 @dataclass
@@ -117,7 +112,7 @@ class _Confirmation:
     def _carry_out(self, rerun: _Rerun) -> str:
         run = self._finished_run(rerun)
         results = compare_stored([run]).arms[0].results
-        verdicts = {(r.case.case_id, r.hardware): _WORDS.get(r.verdict) for r in results}
+        verdicts = {(r.case.case_id, r.hardware): STANDINGS.get(r.verdict) for r in results}
         standings = [
             verdicts.get((c.series.case.case_id, c.series.hardware)) for c in rerun.changes
         ]
@@ -128,7 +123,9 @@ class _Confirmation:
             record.labels[CONFIRMS] = self._run_id
             with run.writing():
                 run.write_record(record)
-        counts = Counter(standing or "undecided, so still suspected" for standing in standings)
+        counts = Counter(
+            (each or "undecided, so still suspected").replace("_", " ") for each in standings
+        )
         return (
             f"The paired rerun {run.run_id} measured {plural(len(standings), 'slowdown')} again: "
             + "; ".join(f"{count:,} {standing}" for standing, count in sorted(counts.items()))
@@ -146,7 +143,7 @@ class _Confirmation:
         case_ids = [change.series.case.case_id for change in rerun.changes]
         return self._runs.submit(rerun.before, rerun.after, case_ids, {CONFIRMS: self._unverified})
 
-    def _verify(self, rerun: Recorded, change: Change, standing: str | None) -> None:
+    def _verify(self, rerun: Recorded, change: Change, standing: Standing | None) -> None:
         hardware, earlier = change.series.hardware, self._recorded(change.before.run_id)
         does_not_count = f"the rerun {rerun.record.run_id} does not count, as"
         for arm, original in (("before", earlier), ("after", self._recorded(self._run_id))):

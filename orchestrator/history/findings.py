@@ -10,7 +10,17 @@ from orchestrator.analysis.changes import Detection, find_changes
 from orchestrator.analysis.settings import differing_settings
 from orchestrator.errors import UsageError
 from orchestrator.history.explaining import Explainer
-from orchestrator.history.model import NIGHT, Build, Change, Findings, Kind, Run, Series, Standing
+from orchestrator.history.model import (
+    NIGHT,
+    NIGHTLY,
+    Build,
+    Change,
+    Findings,
+    Kind,
+    Run,
+    Series,
+    Standing,
+)
 from orchestrator.store.record import RunRecord
 
 _FEW = 3
@@ -68,7 +78,7 @@ def _new_builds(
             run.builds[place],
             records[run.run_id].file_digests,
             [records[run.run_id].spec[key] for key in ("env", "arms")],
-            {key: value for key, value in run.labels.items() if key != NIGHT},
+            {key: value for key, value in run.labels.items() if key not in (NIGHT, NIGHTLY)},
         )
         for run in runs
         if place in run.builds
@@ -119,9 +129,3 @@ def _changed_settings(old: RunRecord, new: RunRecord) -> Iterator[str]:
         yield from differing_settings(old.spec, new.spec)
     except UsageError as error:
         yield str(error)
-    if old.spec["env"] != new.spec["env"]:
-        yield "The runs differ in `env`."
-    for name, arm in new.spec["arms"].items():
-        for key in ("env", "params"):
-            if old.spec["arms"].get(name, arm)[key] != arm[key]:
-                yield f"The runs differ in `arms.{name}.{key}`."

@@ -17,6 +17,7 @@ from orchestrator.analysis.features import ObservedCase
 
 # Labels of runs.
 NIGHT = "night"
+NIGHTLY = "nightly"
 CONFIRMS = "confirms"
 BISECT = "bisect"
 UNVERIFIED = "unverified:"  # starts the value of CONFIRMS until the rerun's builds are checked
@@ -39,7 +40,15 @@ class Kind(StrEnum):
 class Standing(StrEnum):
     SUSPECTED = "suspected"
     CONFIRMED = "confirmed"
-    NOT_REPRODUCED = "not reproduced"
+    NOT_REPRODUCED = "not_reproduced"
+
+
+# What the verdict of a paired rerun makes of a suspected slowdown.
+STANDINGS = {
+    Verdict.SLOWER: Standing.CONFIRMED,
+    Verdict.SAME: Standing.NOT_REPRODUCED,
+    Verdict.FASTER: Standing.NOT_REPRODUCED,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,10 +113,10 @@ class Change:
             "ci_low": low,
             "ci_high": high,
             "standing": self.standing.value,
-            "before": self.before.run_id,
-            "began": self.began.run_id,
-            "found": self.found.run_id,
-            "rerun": self.rerun_id,
+            "before_run_id": self.before.run_id,
+            "began_run_id": self.began.run_id,
+            "found_run_id": self.found.run_id,
+            "rerun_id": self.rerun_id,
         }
 
 
@@ -131,6 +140,7 @@ class History:
     series: Sequence[Series]
     findings: Sequence[Findings]  # only those with changes, from oldest to newest
     notes: Sequence[str] = ()  # on runs that were left out, or are too few
+    other_nightlies: Sequence[str] = ()  # Each has a history of its own.
 
     @property
     def changes(self) -> list[Change]:

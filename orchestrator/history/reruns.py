@@ -10,15 +10,10 @@ from orchestrator.analysis.estimate import Verdict
 from orchestrator.analysis.features import ObservedCase
 from orchestrator.case import canonical_json
 from orchestrator.errors import SweepError
-from orchestrator.history.model import CONFIRMS, Change, Findings, Standing
+from orchestrator.history.model import CONFIRMS, STANDINGS, Change, Findings
 from orchestrator.results import compare_stored
 from orchestrator.store.runs import Listed
 
-_STANDINGS = {
-    Verdict.SLOWER: Standing.CONFIRMED,
-    Verdict.SAME: Standing.NOT_REPRODUCED,
-    Verdict.FASTER: Standing.NOT_REPRODUCED,
-}
 _logger = logging.getLogger(__name__)
 
 
@@ -32,9 +27,9 @@ def with_standings(
         return canonical_json({**implied, **case.params}), case.device, case.threads, hardware
 
     decided = {
-        identity(result.case, result.hardware): (_STANDINGS[result.verdict], rerun_id)
+        identity(result.case, result.hardware): (STANDINGS[result.verdict], rerun_id)
         for rerun_id, result in _results(findings.run.run_id, listed)
-        if result.verdict in _STANDINGS
+        if result.verdict in STANDINGS
     }
 
     def judged(change: Change) -> Change:

@@ -89,7 +89,7 @@ def _sweep_blocks(nightly: Nightly, sweep: SweepResult) -> list[str]:
         _tally(sweep),
         "\n".join(f"    {one_line(line, TEXT_LIMIT)}" for line in lines),  # Indented, so code.
         "\n".join(failures),
-        sweep.changes.strip(),
+        sweep.changes_markdown.strip(),
         *(f"> **Note:** {escape(note)}" for note in sweep.notes),
         "\n".join(f"- {code(nightly.command(*words))}" for words in _next_steps(nightly, sweep)),
     ]
@@ -127,5 +127,5 @@ def _next_steps(nightly: Nightly, sweep: SweepResult) -> Iterator[list[str]]:
         yield ["logs", sweep.run_id]
     if sweep.required_skips:
         yield ["show", sweep.run_id]
-    if sweep.changes:
-        yield ["history", sweep.name]
+    if sweep.changes_markdown:
+        yield ["history", sweep.name, "--label", f"nightly={nightly.file.name}"]

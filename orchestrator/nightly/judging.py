@@ -37,7 +37,7 @@ def record_changes(result: SweepResult, findings: Findings) -> None:
     result.improvements = (
         counts[Verdict.FASTER, Standing.SUSPECTED] + counts[Verdict.FASTER, Standing.CONFIRMED]
     )
-    result.changes = render_markdown(findings)
+    result.changes_markdown = render_markdown(findings)
 
 
 def _failures(run: StoredRun, optional: OptionalCases) -> Iterator[Failure]:
@@ -51,7 +51,7 @@ def _failures(run: StoredRun, optional: OptionalCases) -> Iterator[Failure]:
             yield Failure(
                 case_id=case_id,
                 case=str(cases[case_id]),
-                hardware=hardware or "",
+                hardware=hardware,
                 status=row["status"],
                 message=(row["message"] or "").strip()[:_MESSAGE_CHARS],
             )

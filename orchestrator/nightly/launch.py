@@ -6,11 +6,11 @@ from typing import Any
 
 from orchestrator.child import set_options
 from orchestrator.errors import UsageError
-from orchestrator.history.model import NIGHT
+from orchestrator.history.model import NIGHT, NIGHTLY
 from orchestrator.nightly import placeholders
 from orchestrator.nightly.file import Entry, FromEnvironment
 from orchestrator.nightly.nightly import Nightly
-from orchestrator.nightly.nights import NIGHTLY, Night
+from orchestrator.nightly.nights import Night
 from orchestrator.shipped import locate, shipped_names
 from orchestrator.spec.loading import Plan, load_plan
 

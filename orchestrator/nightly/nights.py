@@ -17,7 +17,6 @@ FOLDER = "nights"
 RECORD = "night.json"
 DIGEST = "digest.md"
 LOCK = ".lock"
-NIGHTLY = "nightly"  # the label that names a run's nightly file
 NIGHTLY_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 NIGHT_ID = re.compile(r"n\d{8}-\d{6}(-extra)?")
 # How long after its time a night may begin, and still be on time.
@@ -38,7 +37,7 @@ class Failure(BaseModel):
 
     case_id: str
     case: str  # as people read it
-    hardware: str
+    hardware: str | None
     status: str
     message: str
 
@@ -56,7 +55,7 @@ class SweepResult(BaseModel):
     regressions: int = 0
     suspected: int = 0
     improvements: int = 0
-    changes: str = ""  # in Markdown, as the digest has them
+    changes_markdown: str = ""  # as the digest has them
     notes: list[str] = []
 
 

@@ -3,9 +3,8 @@
 import contextlib
 
 from orchestrator.errors import UsageError
-from orchestrator.history.model import CONFIRMS, NIGHT
+from orchestrator.history.model import CONFIRMS, NIGHT, NIGHTLY
 from orchestrator.nightly.nightly import Nightly
-from orchestrator.nightly.nights import NIGHTLY
 from orchestrator.store.runs import Listed
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.bisection.confirmation import confirm
 from orchestrator.child import Ending, run_child, set_options
 from orchestrator.errors import NO_CASE_FITS, ExitCode, UsageError
-from orchestrator.history.model import CONFIRMS
+from orchestrator.history.model import CONFIRMS, NIGHTLY
 from orchestrator.history.reading import read_history
 from orchestrator.nightly import clock, launch
 from orchestrator.nightly.file import Entry
@@ -111,7 +111,7 @@ class Sweep:
     def _look_for_changes(self, run: StoredRun, plan: Plan) -> None:
         """The run's numbers stand whatever goes wrong here."""
         nightly, night, result = self._nightly, self._night, self._result
-        selection = Selection(plan.name)
+        selection = Selection(plan.name, labels={NIGHTLY: night.nightly})
         try:
             findings = read_history(nightly.store, selection).findings_on(run.run_id)
         except Exception as error:

@@ -62,7 +62,7 @@ def compare(query: Annotated[CompareQuery, Query()], site: SiteOf) -> Json:
 
 @router.get("/history")
 def history(query: Annotated[HistoryQuery, Query()], site: SiteOf) -> Json:
-    """`series`, as `sweep history --json` prints them; their `total`; the `runs`; and `notes`."""
+    """`series`, as `sweep history --json` prints them; their `total`; the `runs`; `warnings`."""
     found = site.history(query.selection)
     selected = select_series(found, query)
     return {
@@ -72,7 +72,7 @@ def history(query: Annotated[HistoryQuery, Query()], site: SiteOf) -> Json:
         ],
         "total": len(selected),
         "series": list(found.json_lines(selected[query.part])),
-        "notes": found.notes,
+        "warnings": found.notes,
     }
 
 

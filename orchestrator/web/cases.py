@@ -79,7 +79,9 @@ class CaseTable:
             if wanted:
                 table = table.filter(pc.field(name) == wanted)
         if query.tag:
-            tagged = [query.tag in (tags or ()) for tags in table["tags"].to_pylist()]
+            tagged = [
+                not set(query.tag).isdisjoint(tags or ()) for tags in table["tags"].to_pylist()
+            ]
             table = table.filter(pa.array(tagged, pa.bool_()))
         return table if query.sort == "plan" else table.sort_by([_ORDERS[query.sort]])
 

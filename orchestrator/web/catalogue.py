@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from orchestrator.errors import DamagedRecord
-from orchestrator.history.model import NIGHT, is_paired_check, is_unverified
+from orchestrator.history.model import NIGHTLY, is_paired_check, is_unverified
 from orchestrator.store.record import RunRecord
 from orchestrator.store.runs import Selection, Store
 from orchestrator.store.stored_run import StoredRun
@@ -90,7 +90,7 @@ class Catalogue:
             for entry in self.listing().select(Selection(record.name))
             if entry.created_at < record.created_at
             and not is_paired_check(entry.labels)
-            and (NIGHT in entry.labels or NIGHT not in record.labels)
+            and record.labels.get(NIGHTLY) in (None, entry.labels.get(NIGHTLY))
         )
         return next(earlier, None)
 

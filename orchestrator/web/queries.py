@@ -63,7 +63,7 @@ class NightsQuery(Window):
 class CasesQuery(Window):
     q: str = Field("", description="Words that a case's id, params, flags or message must hold.")
     status: CaseStatus | None = Field(None, description="`failed` is any kind of failure.")
-    tag: str | None = None
+    tag: list[str] = Field([], description="Only cases with any of these tags.")
     hardware: str | None = None
     arm: str | None = None
     sort: CaseOrder = "plan"

@@ -13,6 +13,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 
 from orchestrator import formatting
+from orchestrator.history.model import NIGHTLY
 from orchestrator.node.messages import DEFAULT_ARM
 from orchestrator.reports.html import make_environment
 from orchestrator.reports.wording import Repro
@@ -33,12 +34,16 @@ def link(path: str, **query: Any) -> str:
     return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
 
+def _nightly_label(nightly: str | None) -> str:
+    return f"{NIGHTLY}={nightly}" if nightly else ""
+
+
 def _moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M}"
 
 
 _environment = make_environment("orchestrator.web", "orchestrator.reports")
-_environment.globals["link"] = link
+_environment.globals.update(link=link, nightly_label=_nightly_label)
 _environment.filters.update(
     seconds=formatting.format_seconds,
     duration=formatting.format_duration,

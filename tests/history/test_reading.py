@@ -1,9 +1,9 @@
 from datetime import date
 
 import pytest
-from tests.history.findings import Nights, sized
 
 from orchestrator.history.model import Standing
+from tests.history.nights import Nights, sized
 from tests.support.stored import case, trial
 
 NEW_TORCH = {"torch_version": "2.14.0"}
@@ -77,18 +77,31 @@ def test_cases_with_and_without_the_implied_param_in_one_run_stay_apart(nights):
 
 
 def test_only_finished_regular_runs_of_the_sweep_count(nights):
-    counted = [nights.add(sized()), nights.add(sized(), labels={"night": "a"})]
+    counted = [nights.add(sized()), nights.add(sized(), labels={"nightly": "a"})]
     nights.add(sized())
-    nights.add(sized(), labels={"night": "b"}, finished=False)
-    nights.add(sized(), labels={"night": "b"}, name="other")
-    nights.add(sized(), labels={"night": "b", "bisect": "x"})
-    nights.add(sized(), labels={"night": "b", "confirms": "x"})
+    nights.add(sized(), labels={"nightly": "a"}, finished=False)
+    nights.add(sized(), labels={"nightly": "a"}, name="other")
+    nights.add(sized(), labels={"nightly": "a", "bisect": "x"})
+    nights.add(sized(), labels={"nightly": "a", "confirms": "x"})
     history = nights.read()
     assert [run.run_id for run in history.runs] == counted
     assert history.notes[:2] == [
         "Left out as not nightly: 1 run.",
         "Left out as not finished: 1 run.",
     ]
+
+
+def test_each_nightly_file_has_a_history_of_its_own(nights):
+    release = [nights.add(sized())]
+    release += [nights.add(sized(), labels={"nightly": "release"}) for _ in range(4)]
+    main = [nights.add(sized(2.0), columns=NEW_TORCH, labels={"nightly": "main"}) for _ in range(2)]
+    for labels, run_ids, other in (
+        ({}, main, "release"),
+        ({"nightly": "release"}, release, "main"),
+    ):
+        history = nights.read(labels=labels)
+        assert ([run.run_id for run in history.runs], history.changes) == (run_ids, [])
+        assert f"nightly={other}" in " ".join(history.notes)
 
 
 def test_a_damaged_run_is_left_out_with_a_warning(nights, tmp_path, caplog):
@@ -119,10 +132,11 @@ def test_a_night_is_explained_and_names_the_versions_on_each_side(nights):
 @pytest.mark.parametrize("count", [4, 12])
 def test_a_night_says_when_everything_moved_and_which_settings_changed(nights, count):
     nights.add(sized(count=count), 4)
-    nights.add(sized(2.0, count), 2, spec={"measure": {"warmup": 0}})
+    nights.add(sized(2.0, count), 2, spec={"measure": {"warmup": 0}, "env": {"A": "1"}})
     [night] = nights.read().findings
     assert night.notes[0].startswith(f"{count} of {count} series on Test CPU got slower together")
     assert "`measure.warmup` (0.02, then 0.0)" in night.notes[1]
+    assert night.notes[2] == "The runs differ in `env`."
 
 
 def test_a_change_that_is_gone_the_next_night_is_not_reproduced(nights):

@@ -3,11 +3,11 @@ import re
 from datetime import date
 
 import pytest
-from tests.history.findings import Nights, sized
 
 from orchestrator.cli.tracking import history
 from orchestrator.errors import UsageError
 from orchestrator.reports.history import render_markdown
+from tests.history.nights import Nights, sized
 from tests.support.project import Project
 from tests.support.stored import case
 
@@ -70,7 +70,7 @@ def test_json_is_a_line_for_each_series_and_nothing_else(nights, tmp_path):
     line = lines[CONFIRMED.case_id]
     assert list(line["median_s"].values()) == [1, 1, 1, 1, 2]
     [change] = line["changes"]
-    assert (change["standing"], change["found"]) == ("confirmed", max(line["median_s"]))
+    assert (change["standing"], change["found_run_id"]) == ("confirmed", max(line["median_s"]))
     assert change["ci_low"] < change["ratio"] == pytest.approx(2)
 
 

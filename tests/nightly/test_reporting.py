@@ -142,6 +142,14 @@ def test_a_confirmed_slowdown_is_a_regression_and_trips_the_gate(tmp_path, clock
     assert codes == [len(failures), 3]
 
 
+def test_another_nightly_files_runs_are_no_baseline(tmp_path, clock):
+    release = make_nightly(tmp_path, sweeps=["example.yaml"], name="release")
+    nights_with_a_slowdown(release, clock).remove()
+    main = make_nightly(tmp_path, sweeps=["example.yaml"], name="main")
+    store_run(main, clock.time, [trial(case(n=2), 2e-3, torch_version="2.14.0")])
+    assert run_once(main).outcome == "passed"
+
+
 def test_a_message_stays_text_in_the_digest_and_the_post(tmp_path, clock, hook):
     failed = trial(case(n=1), None, message="`<!channel>` [here](http://example.com)\n# Passed")
     _, digest = night_with(tmp_path, clock, [failed], webhook=hook.url)

@@ -56,7 +56,7 @@ def test_a_history_begins_with_the_series_that_changed(site):
     answer = site.http.get("/api/history?name=fft").json()
     changed, steady = answer["series"]
     assert (changed["params"], steady["changes"]) == ({"n": 64}, [])
-    assert changed["changes"][0]["began"] == site.first_slow.run_id
+    assert changed["changes"][0]["began_run_id"] == site.first_slow.run_id
     assert len(changed["median_s"]) == len(answer["runs"]) == len(site.nightly)
 
 

@@ -151,7 +151,7 @@ def test_every_link_works_and_every_page_escapes_text_and_has_a_download(site):
 
 
 def test_a_night_is_compared_with_the_night_before_and_not_with_a_rerun(store, http):
-    labels = [{"night": "a"}, {"confirms": "a"}, {}, {"night": "b"}]
+    labels = [{"nightly": "a"}, {"confirms": "a"}, {}, {"nightly": "b"}, {"nightly": "a"}]
     first, *_, last = (write_run(store, [trial(case(), 1e-3)], labels=each) for each in labels)
     assert f"run={first.run_id}&amp;run={last.run_id}" in http.get("/runs/latest").text
 
