@@ -49,6 +49,9 @@ def _watching(
             yield progress
     except (KeyboardInterrupt, SweepError, OSError) as error:
         is_interrupt = isinstance(error, KeyboardInterrupt)
+        code = getattr(
+            error, "exit_code", ExitCode.INTERRUPTED if is_interrupt else ExitCode.NOT_FINISHED
+        )
         if not progress.run_id and not is_interrupt:
             raise
         if progress.run_id or not isinstance(work, Order):
@@ -58,12 +61,12 @@ def _watching(
                 f"To run the rest: {options.command_line(store, *words)}"
             )
             if as_json:
-                print_json_lines([{"run_id": work.run_id, "state": "interrupted"}])
+                # A job is signalled only when it is cancelled.
+                is_cancel = code == ExitCode.INTERRUPTED and (work.ray_job or not is_interrupt)
+                state = "cancelled" if is_cancel else "interrupted"
+                print_json_lines([{"run_id": work.run_id, "state": state}])
         else:
             print_error("Interrupted before any trial had started.")
-        code = getattr(
-            error, "exit_code", ExitCode.INTERRUPTED if is_interrupt else ExitCode.NOT_FINISHED
-        )
         raise typer.Exit(code) from None
 
 

@@ -37,14 +37,16 @@ def trial_environment(arm: Arm, inherited: Mapping[str, str] = os.environ) -> di
     return {**kept, **_DEFAULTS, **arm.env, **_THREAD_VARIABLES}
 
 
-def describe_environment(environment: Mapping[str, str]) -> str:
-    """As JSON, the variables that can change a time, without those that only locate things."""
+def describe_environment(environment: Mapping[str, str], arm: Arm) -> str:
+    """As JSON, the variables that can change a time, without inherited ones that locate things."""
     return canonical_json(
         {
             name: value
             for name, value in environment.items()
-            if not _OF_THE_NODE.fullmatch(name)
-            and not _OF_THIS_INTERPRETER.fullmatch(name)
+            if (
+                name in arm.env
+                or not (_OF_THE_NODE.fullmatch(name) or _OF_THIS_INTERPRETER.fullmatch(name))
+            )
             and (_DEFAULTS | _THREAD_VARIABLES).get(name) != value
         }
     )

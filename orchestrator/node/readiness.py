@@ -1,6 +1,7 @@
 """What a node can offer a run, from a probe of the benchmark in each arm."""
 
 import contextlib
+import math
 from dataclasses import asdict
 
 from orchestrator.node.leases import Gpu
@@ -36,8 +37,14 @@ def usable_gpus(
         notes.add(f"it declares {allowance.gpus} GPU(s), but torch sees {len(seen)}")
     for gpu in (Gpu(**fields) for fields in seen[: allowance.gpus]):
         if kit.gpu_type.lower() in gpu.name.lower():
-            hardware = f"{gpu.name} {gpu.memory_bytes / 2**30:.0f} GiB on {cpu_model}"
+            hardware = f"{gpu.name} {_nominal_gib(gpu.memory_bytes)} GiB on {cpu_model}"
             gpus.setdefault(hardware, []).append(gpu)
         else:
             notes.add(f"its {gpu.name} does not match `nodes.gpu`")
     return gpus, sorted(notes)
+
+
+def _nominal_gib(memory_bytes: int) -> int:
+    """Rounded up coarsely. Drivers keep back varying amounts, which must not rename a card."""
+    step = 8 if memory_bytes > 16 * 2**30 else 2
+    return step * math.ceil(memory_bytes / 2**30 / step)

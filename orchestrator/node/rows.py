@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from orchestrator.node.messages import Row
 
-_TIMES = ("samples_s", "first_call_s", "calls_per_block")
+_TIMES = ("samples_s", "first_call_s", "calls_per_block", "wall_s", "device_s")
 _NOT_COLUMNS = ("call_s", "footprint_bytes", "used_compiler")
 _NOISY_SPREAD = 0.10
 _UNSETTLED_DRIFT = 0.10

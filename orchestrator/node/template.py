@@ -99,7 +99,7 @@ class Template:
                 if hello := self._control.receive():
                     self.pid = hello["pid"]
                     self.software = hello["software"] | {
-                        "env": describe_environment(self._environment)
+                        "env": describe_environment(self._environment, self.arm)
                     }
                     return
                 break

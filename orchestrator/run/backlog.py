@@ -73,6 +73,7 @@ class Backlog:
         self._seed = seed
         self.each_hardware = each_hardware
         self._offers_seen: set[Offer] = set()
+        self._unplaced: set[str] = set()  # skipped before any node had their device
         self.waiting: dict[Need, list[Progress]] = {}
         self.needs: Counter[Need] = Counter()  # of the unfinished cases, waiting or not
         self.outcomes: Counter[str] = Counter()
@@ -103,11 +104,15 @@ class Backlog:
 
         unfinished = {key(each.case.case_id, each.hardware): each for each in self._take_all(bool)}
         for rows in recorded:
-            recorded_key = key(rows[0]["case_id"], rows[0].get("hardware"))
-            if recorded_key in unfinished and not self._step(unfinished[recorded_key], rows):
+            case_id, hardware = recorded_key = key(rows[0]["case_id"], rows[0].get("hardware"))
+            if self.each_hardware and hardware is None:
+                self._unplaced.add(case_id)
+                self.outcomes["skipped"] += 1
+            elif recorded_key in unfinished and not self._step(unfinished[recorded_key], rows):
                 del unfinished[recorded_key]
         for progress in unfinished.values():
-            self._open(progress)
+            if progress.case.case_id not in self._unplaced:
+                self._open(progress)
 
     def next_need(self, offer: Offer, widest: float = math.inf) -> Need | None:
         """Of the first in line that fits."""
@@ -180,6 +185,7 @@ class Backlog:
             lambda need: need.build is None and not any(map(need.fits, self._offers_seen))
         )
         self.outcomes["skipped"] += len(misfits)
+        self._unplaced.update(each.case.case_id for each in misfits if each.hardware is None)
         reasons = {need: self._why_not(need) for need in {each.need for each in misfits}}
         return [(each, reasons[each.need]) for each in misfits]
 
@@ -203,7 +209,7 @@ class Backlog:
         # Until a device's first kind of hardware appears, its cases wait with none.
         self._take_all(lambda need: need.device == offer.device and need.hardware is None)
         for case in self._cases:
-            if case.device == offer.device:
+            if case.device == offer.device and case.case_id not in self._unplaced:
                 self._open(Progress(case=case, hardware=offer.hardware))
 
     def _open(self, progress: Progress) -> None:

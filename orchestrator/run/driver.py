@@ -9,6 +9,7 @@ from orchestrator.case import Case
 from orchestrator.cluster.alone import ThisMachine
 from orchestrator.cluster.base import Cluster
 from orchestrator.errors import NO_CASE_FITS, SweepError, UsageError
+from orchestrator.formatting import format_place, plural
 from orchestrator.node.messages import Kit, Offer, Ready, Row
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.fleet import Fleet
@@ -86,9 +87,12 @@ def resume(
                 Scheduler(backlog), fleet, recorder, observer, kit.arms, spec.nodes.wait, stops
             )
             fleet.demand = loop.scheduler.demand
-            for node in fleet.start_promptly(stops.check_time):
+            nodes = fleet.start_promptly(stops.check_time)
+            for node in nodes:
                 require_same_software(record, node)
                 loop.add_node(node)
+            if failed and record.tally.failed and not spec.nodes.wait and not fleet.starting:
+                _require_room_for_all(backlog, nodes)
             recorder.reopen(drop_failures=failed)
             _finish(loop)
 
@@ -104,6 +108,19 @@ def list_cases(plan: Plan, observer: Observer) -> Plan:
 def open_fleet(cluster: Cluster, kit: Kit, wanted: Nodes, observer: Observer) -> Iterator[Fleet]:
     with cluster.connected(), contextlib.closing(Fleet(cluster, kit, wanted, observer)) as fleet:
         yield fleet
+
+
+def _require_room_for_all(backlog: Backlog, nodes: list[Ready]) -> None:
+    """Failed rows and their logs are given up only for trials that can take their place."""
+    offers = [offer for node in nodes for offer in node.offers]
+    for need, count in backlog.needs.items():
+        if count and not any(map(need.fits, offers)):
+            wanted = format_place(need.device, need.threads)
+            raise UsageError(
+                f"No node here can run {plural(count, 'case')} ({wanted}"
+                f"{f', on {need.hardware}' if need.hardware else ''}), so the run is as it was. "
+                "Give the --address of a cluster that can."
+            )
 
 
 def _listing(nodes: list[Ready]) -> Iterator[Row]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import platform
 import sys
 from pathlib import Path
@@ -9,6 +10,8 @@ from pathlib import Path
 import torch
 
 from sweeps.harness.protocol import Message
+
+_HEADER_BYTES = 2**16
 
 
 def describe_software() -> Message:
@@ -20,3 +23,15 @@ def describe_software() -> Message:
         "torch_revision": torch.version.git_version,
         "os": f"{platform.system()} {platform.release()} {platform.machine()}",
     }
+
+
+def libraries_digest() -> str:
+    """A rebuild with uncommitted edits keeps torch's version and revision, but not this.
+
+    The start of a library has its build id, and the sizes of its segments.
+    """
+    digest = hashlib.sha256()
+    for path in sorted(Path(torch.__file__).parent.glob("lib/libtorch*")):
+        with path.open("rb") as file:
+            digest.update(b"%d %s" % (path.stat().st_size, file.read(_HEADER_BYTES)))
+    return digest.hexdigest()

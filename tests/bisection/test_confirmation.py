@@ -91,7 +91,7 @@ def test_a_real_rerun_confirms_one_slowdown_clears_another_and_is_not_repeated(t
     Project(tmp_path).define(builds.BENCHMARK, builds.MEASURE, cases=[{"grid": grid}])
     digest = hashlib.sha256((tmp_path / "bench.py").read_bytes()).hexdigest()
     old, new = software("old", 1), software("new", 3)
-    old["env"] = new["env"] = describe_environment(trial_environment(Arm()))
+    old["env"] = new["env"] = describe_environment(trial_environment(Arm()), Arm())
     nights = Nights(tmp_path, old, new, digests={"bench.py": digest})
     assert nights.standings() == SUSPECTED
 

@@ -1,3 +1,5 @@
+import json
+import os
 import signal
 import subprocess
 import sys
@@ -5,7 +7,7 @@ import time
 
 import pytest
 
-from tests.support.project import finish, linux_only, wait_until
+from tests.support.project import finish, linux_only, two_cores, wait_until
 
 NOTHING = "def bench(index): return lambda: None"
 
@@ -70,6 +72,23 @@ def test_resume_failed_replaces_the_failed_row_unless_the_code_has_changed(proje
     assert [(row["round"], row["status"]) for row in rows[1]] == [(0, "ok"), (1, "ok")]
 
 
+@two_cores
+@linux_only
+def test_resume_failed_keeps_the_failure_if_an_installed_module_changed_or_no_node_fits(project):
+    module = project.write("site/kernels.py", "def bench(): raise ValueError('broken')")
+    project.write_spec("kernels:bench", threads=[2], env={"PYTHONPATH": str(module.parent)})
+    project.submit(expect=1)
+    [failure] = project.rows()
+    assert json.loads(failure["env"]) == {"PYTHONPATH": str(module.parent)}
+
+    one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    refused = project.sweep("resume", "latest", "--failed", prefix=one_core, expect=2)
+    assert "No node here can run 1 case (2 threads)" in refused.stderr
+    module.write_text("def bench(): return int")
+    assert "benchmark module" in project.sweep("resume", "latest", "--failed", expect=2).stderr
+    assert project.rows() == [failure]
+
+
 def test_a_driver_killed_during_the_merge_leaves_no_dataset_and_resume_only_merges(project):
     project.define(NOTHING, cases=[{"grid": {"index": [0, 1]}}])
     die_at_the_merge = """
@@ -102,10 +121,12 @@ def test_cancel_a_time_budget_and_fail_fast_each_stop_a_run_that_can_go_on(proje
             return int
     """
     project.define(code, cases=[{"grid": {"index": list(range(8))}}])
-    driver = project.start("submit", "spec.yaml")
+    driver = project.start("submit", "spec.yaml", "--json")
     wait_until(lambda: list(project.store.glob("*/run.json")))
     assert "is cancelled" in project.sweep("cancel", "latest").stdout
-    assert "Cancelled" in finish(driver, 130).stderr
+    cancelled = finish(driver, 130)
+    assert "Cancelled" in cancelled.stderr
+    assert json.loads(cancelled.stdout)["state"] == "cancelled"
 
     assert (
         "time budget" in project.sweep("resume", "latest", "--time-budget", "1s", expect=4).stderr
@@ -185,7 +206,9 @@ def test_a_cancel_that_comes_while_resume_loads_the_benchmark_stops_the_run(proj
     cancel = project.start("cancel", "latest")
     wait_until(lambda: list(project.store.glob("*/.cancel")))
     hold.unlink()
-    assert "Cancelled" in finish(driver, 130).stderr
+    cancelled = finish(driver, 130)
+    assert "Cancelled" in cancelled.stderr
+    assert json.loads(cancelled.stdout)["state"] == "cancelled"
     assert "is cancelled" in finish(cancel).stdout
 
 

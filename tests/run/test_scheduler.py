@@ -190,6 +190,18 @@ def test_each_kind_of_hardware_gets_every_case_even_if_it_joins_late_or_the_run_
 
 
 @pytest.mark.parametrize("resumed", [False, True])
+def test_a_skipped_case_is_not_also_measured_when_its_device_appears(resumed):
+    [wanted], gpu = cases(1, "cuda"), Offer("cuda", "gpu", 1)
+    scheduler = scheduler_of([wanted], each_hardware=True, a=[EPYC])
+    assert [entry[:2] for entry in misfits(scheduler)] == [(wanted, None)]
+    if resumed:
+        recorded = [rows(Task(wanted, None, 0), "skipped")]
+        scheduler = scheduler_of([wanted], recorded=recorded, each_hardware=True, b=[gpu])
+    scheduler.add_node("c", [gpu])
+    assert (drain(scheduler), +scheduler.backlog.outcomes) == ([], {"skipped": 1})
+
+
+@pytest.mark.parametrize("resumed", [False, True])
 def test_a_cases_rounds_never_move_to_another_build(resumed):
     first = scheduler_of(cases(8), a=[replace(XEON, build="2.13 abc {}")])
     software = {"torch_version": "2.13", "torch_revision": "abc", "env": "{}"}
