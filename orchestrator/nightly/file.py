@@ -29,6 +29,7 @@ from orchestrator.nightly.nights import NIGHTLY_NAME
 from orchestrator.nightly.optional import parse_condition
 from orchestrator.spec.document import read_file
 from orchestrator.spec.fields import UNION_TAGS, Count, RelativePath, Section, Text, one_or_more
+from orchestrator.spec.overrides import SECTIONS
 from orchestrator.spec.problems import KeyProblem, SpecError, suggest
 from orchestrator.spec.validation import validate
 
@@ -41,7 +42,6 @@ _SHORTHANDS = {
 }
 _CRON_ADVICE = 'write minute, hour, day, month and weekday, as in "30 2 * * *" for 02:30 each day'
 _OWN_LABELS = ("night", "nightly", "confirms", "bisect")
-_SECTIONS = ("measure", "nodes", "env")
 _LONGEST_BUDGET_S = 366 * 86_400
 
 
@@ -119,10 +119,10 @@ def _check_spec(path: str) -> str:
 
 
 def _flatten(overrides: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    """`measure: {rounds: 3}` changes the rounds, and leaves the spec's other settings."""
+    """So that a sweep's `set` and the file's merge key by key."""
     flat: dict[str, JsonValue] = {}
     for key, value in overrides.items():
-        if key in _SECTIONS and isinstance(value, dict):
+        if key in SECTIONS and isinstance(value, dict) and value:
             flat |= {f"{key}.{name}": each for name, each in value.items()}
         else:
             flat[key] = value

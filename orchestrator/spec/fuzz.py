@@ -190,6 +190,7 @@ class Fuzz(Section):
 
     def draws(self, seed: int) -> Iterator[dict[str, Any]]:
         # A param's stream is named by what it declares, so no other part of the spec can move it.
+        # Renaming a field or changing its default would change the draws, and so the cases' ids.
         streams = {
             name: json.dumps([seed, name, param.model_dump(exclude_defaults=True)], sort_keys=True)
             for name, param in self.params.items()

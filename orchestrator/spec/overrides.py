@@ -10,6 +10,9 @@ from orchestrator.spec.document import parse
 from orchestrator.spec.problems import Problem, SpecError
 from orchestrator.spec.tree import Document, Node
 
+# A mapping given for one of these changes the keys that it names. An empty one resets them all.
+SECTIONS = ("measure", "nodes", "env")
+
 
 def apply_override(document: Document, override: str) -> None:
     source = f"--set {override}"
@@ -20,7 +23,13 @@ def apply_override(document: Document, override: str) -> None:
     value = parse(text.encode(errors="surrogateescape"), source)
     document.problems += value.problems
     document.warnings += value.warnings
-    document.root = _with_value(document.root, parts, replace(value.root, line=None))
+    entries = value.root.value
+    if key.strip() in SECTIONS and isinstance(entries, dict) and entries:
+        changes = [([*parts, name], node) for name, node in entries.items()]
+    else:
+        changes = [(parts, value.root)]
+    for path, node in changes:
+        document.root = _with_value(document.root, path, replace(node, line=None))
 
 
 def replace_arms(document: Document, arms: Sequence[str]) -> None:

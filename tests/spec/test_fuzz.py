@@ -89,3 +89,17 @@ def test_a_distribution_that_cannot_be_drawn_from_is_named(problems, distributio
     [problem] = problems(f"cases: {{fuzz: {{samples: 1, params: {{x: {distribution}}}}}}}")
     assert "fuzz.params.x" in problem
     assert expected in problem
+
+
+def test_the_ids_of_fuzzed_cases_never_change(plan):
+    planned = plan("""
+        cases:
+          fuzz:
+            samples: 2
+            params:
+              n: {loguniform: [2, 4096]}
+              scale: {uniform: [0.5, 2.0]}
+              op: {choice: [fft, ifft, rfft]}
+              x: {tensor: {dimensions: 2, sizes: [8, 1024]}}
+    """)
+    assert [case.case_id for case in planned.cases] == ["c412def213d6a211", "c65e0979f8f8e8c5"]

@@ -199,6 +199,13 @@ def test_an_override_reaches_one_key_even_through_an_alias(params):
     assert params(text, "cases.1.grid.n=[2, 3]") == [{"n": 1}, {"n": 2}, {"n": 3}]
 
 
+def test_an_override_of_a_section_keeps_its_other_keys_unless_it_is_empty(plan):
+    text = "measure: {timeout: 999}\nenv: {A: a}\ncases: {grid: {n: [1]}}"
+    spec = plan(text, "measure={rounds: 3}", "env={B: b}").spec
+    assert (spec.measure.rounds, spec.measure.timeout, spec.env) == (3, 999, {"A": "a", "B": "b"})
+    assert plan(text, "env={}").spec.env == {}
+
+
 def test_a_bad_override_is_blamed_on_the_flag(problems):
     [problem] = problems("measure: {rounds: 2}", "measure.rounds=many")
     assert problem.startswith("--set measure.rounds=many: measure.rounds: should be a whole number")
