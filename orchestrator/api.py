@@ -1,6 +1,7 @@
 """The Python API. Worker nodes import this module, so its heavy imports wait until a call."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,11 +35,19 @@ def submit(
 
 
 def load(*runs: str, store: str | Path | None = None, by_case: bool = False) -> "pyarrow.Table":
-    """One or more runs (default: the latest) as a table: a row a trial, or a row a case."""
+    """One or more runs (default: the latest) as a table: a row a trial, or a row a case.
+
+    A run that has not finished gives its rows so far, with a warning.
+    """
     from orchestrator.results import find_runs, read_runs
     from orchestrator.store.runs import Store
 
     stored = find_runs(Store(_location(store)), runs or ["latest"])
+    for run, record in stored:
+        if not record.finished_at:
+            warnings.warn(
+                f"Run {run.run_id} has not finished, so these are its rows so far.", stacklevel=2
+            )
     return read_runs(stored, by_case=by_case).read_all()
 
 

@@ -91,7 +91,7 @@ def compare_runs(
         pairs = [
             _measure_unpaired(
                 now.case,
-                " to ".join(dict.fromkeys(filter(None, (old_kind, new_kind)))) or None,
+                (old_kind, new_kind),
                 then.by_hardware[old_kind].get(old_arm, ArmTrials()),
                 now.by_hardware[new_kind].get(new_arm, ArmTrials()),
             )
@@ -179,9 +179,11 @@ def _paired_mean_over_rounds(pairs: list[Pair]) -> Estimate:
 
 
 def _measure_unpaired(
-    case: ObservedCase, hardware: str | None, baseline: ArmTrials, new: ArmTrials
+    case: ObservedCase, kinds: tuple[str | None, str | None], baseline: ArmTrials, new: ArmTrials
 ) -> Pair:
-    pair = Pair(case, hardware, baseline, new)
+    then, now = kinds
+    across = (then, now) if then and now and then != now else None
+    pair = Pair(case, " to ".join(across) if across else now or then, baseline, new, across=across)
     if baseline.timed and new.timed and not pair.has_failed:
         pair.estimate = estimate_unpaired(*(list(_log_times(s).values()) for s in (baseline, new)))
         pair.rounds = min(len(baseline.timed), len(new.timed))

@@ -31,6 +31,7 @@ class CaseResult:
     flags: tuple[str, ...] = ()
     message: str = ""
     skipped: bool = False
+    across: tuple[str, str] | None = None  # the old and new hardware, where they differ
 
     @property
     def outcome(self) -> str:
@@ -93,11 +94,15 @@ class Comparison:
 
 def _json_line(arm: str, result: CaseResult) -> dict[str, Any]:
     low, high = (result.estimate and result.estimate.interval) or (None, None)
+    baseline_hardware, hardware = result.across or (result.hardware, result.hardware)
     return {
         "case_id": result.case.case_id,
         "params": result.case.params,
+        "device": result.case.device,
+        "threads": result.case.threads,
         "arm": arm,
-        "hardware": result.hardware,
+        "hardware": hardware,
+        "baseline_hardware": baseline_hardware,
         "ratio": result.estimate.ratio if result.estimate else None,
         "ci_low": low,
         "ci_high": high,

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from scipy import stats
 
@@ -25,6 +25,7 @@ class Pair:
     new: ArmTrials
     estimate: Estimate | None = None
     rounds: int = 0
+    across: tuple[str, str] | None = None  # the old and new hardware, where they differ
     # By round, for the rounds that every case has whether or not it stops early.
     first_log_ratios: dict[int, float] = field(default_factory=dict)
 
@@ -55,7 +56,10 @@ def judge_contests(
     )
     arms = []
     for contest in contests:
-        results = [_result(contest, pair, threshold, margin) for pair in contest.pairs]
+        results = [
+            replace(_result(contest, pair, threshold, margin), across=pair.across)
+            for pair in contest.pairs
+        ]
         results.sort(key=lambda r: -r.estimate.log_ratio if r.estimate else math.inf)
         observations = [
             Observation(case_features(r.case, r.hardware), r.estimate, r.verdict)

@@ -14,6 +14,7 @@ _OF_THE_CASE = [
     "sweep",
     "benchmark",
     "params",
+    "arm_params",
     "tags",
     "device",
     "threads",
@@ -30,7 +31,7 @@ _MEDIANS = [
     "extra_memory_bytes",
 ]
 # Only the first round pays for compiling, and one bad result is enough.
-_GREATEST = ["compile_s", "error"]
+_GREATEST = ["compile_s", "relative_error"]
 TRIAL_COLUMNS = [
     *_KEYS,
     *_OF_THE_CASE,

@@ -39,7 +39,7 @@ class ListedBuilds:
         if len(names) < 2:
             raise UsageError(
                 "Name two builds or more after the spec, oldest first, "
-                "or give --commits OLD..NEW with --build COMMAND."
+                "or give --commits OLD..NEW with --build-command COMMAND."
             )
         paths = [self.path(place) for place in range(len(names))]
         for place, path in enumerate(paths):
@@ -66,7 +66,9 @@ class CommitBuilds:
     ) -> None:
         """`product` is what the command leaves in a commit's checkout."""
         if product.is_absolute() or ".." in product.parts:
-            raise UsageError(f"--built {product}: give a path inside the checkout, such as .venv")
+            raise UsageError(
+                f"--build-output {product}: give a path inside the checkout, such as .venv"
+            )
         self.names: Sequence[str] = [commit.short for commit in commits]
         self._commits = commits
         self._command = command
@@ -116,7 +118,7 @@ class CommitBuilds:
         if not (checkout / self._product).exists():
             raise BrokenBuild(
                 f"The build of {commit.short} left no {self._product} in {checkout}. "
-                "Name what it makes with --built."
+                "Name what it makes with --build-output."
             )
 
 

@@ -37,13 +37,16 @@ def bisect(
     command: Annotated[
         str | None,
         typer.Option(
-            "--build",
+            "--build-command",
             metavar="COMMAND",
             help="A shell command that builds a commit. It runs in a fresh checkout of it.",
         ),
     ] = None,
     built: Annotated[
-        Path, typer.Option(metavar="PATH", help="What that command leaves in the checkout.")
+        Path,
+        typer.Option(
+            "--build-output", metavar="PATH", help="What that command leaves in the checkout."
+        ),
     ] = Path(".venv"),
     repo: Annotated[
         Path, typer.Option(metavar="FOLDER", help="The repository, which is only read.")
@@ -65,10 +68,10 @@ def bisect(
 
     Example: `sweep bisect fft.yaml /opt/torch/2026-12-* --tag short`
 
-    Example: `sweep bisect fft.yaml --repo ../pytorch --commits v2.12.0..main --build ~/build.sh`
+    Example: `sweep bisect fft --repo ../pytorch --commits v2.12.0..main --build-command ~/build.sh`
     """
     if (commits is None) != (command is None) or (commits is not None and listed):
-        raise UsageError("Either list the builds, or give both --commits and --build.")
+        raise UsageError("Either list the builds, or give both --commits and --build-command.")
     planned = read_plan(spec, overrides, tags, None, cases)
     if planned.spec.measure.max_rounds < 2:
         raise UsageError("A verdict takes two rounds or more. Raise `measure.max_rounds`.")

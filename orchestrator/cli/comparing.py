@@ -79,7 +79,7 @@ def exit_code_of(comparison: "Comparison", *, fail_on_regression: bool) -> ExitC
         return ExitCode.REGRESSION
     if fail_on_regression and not comparison.could_show_regression:
         print_error("No case has two rounds in each arm, so --fail-on-regression cannot pass.")
-        return ExitCode.USAGE
+        return ExitCode.CASE_FAILED if comparison.has_failure else ExitCode.USAGE
     return ExitCode.CASE_FAILED if comparison.has_failure else ExitCode.DONE
 
 

@@ -42,7 +42,8 @@ def submit(
     Example: `sweep submit configs/fft.yaml --arm main=../main/.venv --arm mine=.venv`
     """
     planned = read_plan(spec, overrides, tags, arms, cases)
-    _check_gate(bool(planned.spec.arms), fail_on_regression)
+    if fail_on_regression:
+        _check_gate(bool(planned.spec.arms), planned.spec.measure.max_rounds)
 
     from orchestrator.run.errand import Errand
     from orchestrator.run.order import new_order
@@ -77,7 +78,8 @@ def resume(
 
     stored = Store(store).find(run)
     record = stored.read_record()
-    _check_gate(bool(record.spec["arms"]), fail_on_regression)
+    if fail_on_regression:
+        _check_gate(bool(record.spec["arms"]), record.spec["measure"]["max_rounds"])
     work = Resumption(stored.run_id, failed)
     if jobs_address(address, required=detach):
         work = replace(work, kit=kit_of(record))
@@ -133,9 +135,11 @@ def _state_once_stopped(run: "StoredRun") -> str:
     return state
 
 
-def _check_gate(has_arms: bool, fail_on_regression: bool) -> None:
-    if fail_on_regression and not has_arms:
+def _check_gate(has_arms: bool, max_rounds: int) -> None:
+    if not has_arms:
         raise UsageError("--fail-on-regression needs arms to compare. Add `arms`, or use --arm.")
+    if max_rounds < 2:
+        raise UsageError("--fail-on-regression needs two rounds. Raise `measure.max_rounds`.")
 
 
 def _dispatch(errand: "Errand", address: str | None, *, detach: bool, as_json: bool) -> None:
@@ -143,6 +147,11 @@ def _dispatch(errand: "Errand", address: str | None, *, detach: bool, as_json: b
     from orchestrator.cli.driving import carry_out
     from orchestrator.cluster.address import jobs_address
 
+    if detach and (errand.strict or errand.fail_on_regression):
+        raise UsageError(
+            "--detach returns before there is a result, so --strict and --fail-on-regression "
+            "would always pass. Leave out --detach, and the job's exit code is this command's."
+        )
     if jobs := jobs_address(address, required=detach):
         send(errand, jobs, detach=detach, as_json=as_json)
     else:

@@ -78,7 +78,7 @@ def _cells(case: Summary) -> list[Any]:
     return [
         case["case_id"][:SHORT_ID],
         brief_params(json.loads(case["params"])),
-        "" if case["arm"] == DEFAULT_ARM else case["arm"],
+        _arm(case),
         str(case["threads"]) if case["device"] == "cpu" else case["device"],
         format_seconds(case["median_s"]) if is_ok else status_text(case["status"]),
         "" if case["spread"] is None else f"{case['spread']:.1%}",
@@ -88,6 +88,14 @@ def _cells(case: Summary) -> list[Any]:
         format_bytes(case["extra_memory_bytes"]) if case["extra_memory_bytes"] else "",
         " ".join(case["flags"]) if is_ok else first_line(case["message"])[:200],
     ]
+
+
+def _arm(case: Summary) -> str:
+    """With those of the case's params that it replaced."""
+    params, own = json.loads(case["params"]), json.loads(case["arm_params"] or "{}")
+    replaced = brief_params({name: value for name, value in own.items() if name in params})
+    name = "" if case["arm"] == DEFAULT_ARM else case["arm"]
+    return f"{name} ({replaced})" if replaced else name
 
 
 def print_results(console: Console, run: StoredRun) -> None:

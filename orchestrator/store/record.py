@@ -59,10 +59,16 @@ class RunRecord(BaseModel):
             "labels",
             "revision",
             "cluster",
-            "nodes",
         }
         return {
             **self.model_dump(mode="json", include=shown),
+            "nodes": {
+                node: [
+                    {"device": o.device, "hardware": o.hardware, "capacity": o.capacity}
+                    for o in offers
+                ]
+                for node, offers in self.nodes.items()
+            },
             "state": state,
             **self.tally.model_dump(),
         }

@@ -50,7 +50,7 @@ TRIALS = pa.schema(
         "rates": pa.map_(pa.string(), pa.float64()),
         "peak_memory_bytes": pa.int64(),
         "extra_memory_bytes": pa.int64(),
-        "error": pa.float64(),
+        "relative_error": pa.float64(),
         "check_s": pa.float64(),
         "flags": pa.list_(pa.string()),
         # What the trial observed

@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import io
 import json
+import operator
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, cast
@@ -22,6 +23,9 @@ JOURNAL = "journal"
 DATASET = "trials.parquet"
 LOCK = ".lock"
 CANCEL = ".cancel"
+_CASE_KEYS = ("case_id", "params", "device", "threads", "tags")  # as the columns are
+_DAMAGE = (gzip.BadGzipFile, EOFError, zlib.error, ValueError, TypeError, KeyError)
+_case_fields = operator.itemgetter(*_CASE_KEYS)
 
 
 class StoredRun:
@@ -45,13 +49,14 @@ class StoredRun:
         with self.storage.fetch(self._name(CASES)) as file, gzip.open(file) as lines:
             try:
                 # Reaching the end checks gzip's CRC and length, before any case is believed.
-                if not lines.seek(0, io.SEEK_END):
+                lines.seek(0, io.SEEK_END)
+                if not file.tell():
                     raise EOFError("it is empty")
                 lines.seek(0)
                 for line in lines:
-                    case_id, params_json, device, threads, tags = json.loads(line)
+                    case_id, params_json, device, threads, tags = _case_fields(json.loads(line))
                     yield Case(case_id, params_json, device, threads, tuple(tags))
-            except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, TypeError) as error:
+            except _DAMAGE as error:
                 raise SweepError(f"{self._describe(CASES)} is damaged: {error}") from None
 
     def write_cases(self, cases: Iterable[Case]) -> None:
@@ -62,7 +67,7 @@ class StoredRun:
         ):
             for case in cases:
                 fields = [case.case_id, case.params_json, case.device, case.threads, case.tags]
-                lines.write(f"{json.dumps(fields)}\n")
+                lines.write(f"{json.dumps(dict(zip(_CASE_KEYS, fields, strict=True)))}\n")
 
     def find_case(self, prefix: str) -> Case:
         return find_case(self.read_cases(), prefix, f"sweep show {self.run_id}")

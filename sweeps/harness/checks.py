@@ -87,7 +87,7 @@ def compare(
             raise Wrong(
                 f"the result differs from the reference by {error:.3g}, "
                 f"and its tolerance is {allowed:.3g}",
-                error=error if math.isfinite(error) else None,
+                relative_error=error if math.isfinite(error) else None,
             )
         largest = max(largest, error)
     return largest

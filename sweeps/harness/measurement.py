@@ -141,7 +141,7 @@ class Measurement:
         fields: Message = {"extra_memory_bytes": extra_bytes}
         if workload.reference is not None:
             actual, inputs = checks.as_tensors(result), self._inputs.values()
-            fields["error"] = checks.compare(actual, expected, inputs, workload.tolerance)
+            fields["relative_error"] = checks.compare(actual, expected, inputs, workload.tolerance)
         return {**fields, "check_s": time.perf_counter() - start}
 
 

@@ -60,7 +60,12 @@ def test_different_hardware_is_refused_unless_asked_for():
     old, new = run("old", {"a": 1}), run("new", {"a": 2}, hardware="EPYC")
     with pytest.raises(UsageError, match=r"Xeon, then EPYC.*--across-hardware"):
         compare(old, new)
-    assert verdicts(compare(old, new, True), "hardware") == {"Xeon to EPYC": "slower"}
+    [line] = compare(old, new, True).json_lines()
+    assert (line["baseline_hardware"], line["hardware"], line["verdict"]) == (
+        "Xeon",
+        "EPYC",
+        "slower",
+    )
 
 
 def test_hardware_that_only_one_run_used_is_left_out_with_a_warning():

@@ -26,7 +26,7 @@ def test_fft_all_checks_every_transform_and_skips_only_half_precision(project):
             assert (row["status"], "Half" in row["message"]) == ("skipped", True)
         else:
             assert row["status"] == "ok"
-            assert row["error"] < 1e-5
+            assert row["relative_error"] < 1e-5
             assert "input_changed" not in row["flags"]
 
 
@@ -38,6 +38,6 @@ def test_the_eager_operators_of_the_example_run_and_only_the_in_place_one_is_fla
     assert [row["param_fn"] for row in rows if "input_changed" in row["flags"]] == [
         "torch.Tensor.log_"
     ]
-    assert [row["param_fn"] for row in rows if row["error"] is None] == [
+    assert [row["param_fn"] for row in rows if row["relative_error"] is None] == [
         "torch.nn.functional.dropout"
     ]

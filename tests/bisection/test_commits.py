@@ -52,7 +52,7 @@ def test_bisect_builds_commits_and_skips_those_that_do_not_build_or_load(project
     command = f'{shlex.join([sys.executable, builds.__file__])} .venv "$(cat slowdown)"'
     step, answer = project.json(
         *("bisect", "spec.yaml", "--case", case_id[:8], "--work", "work", "--repo", repository),
-        *("--commits", "HEAD~3..HEAD", "--build", command),
+        *("--commits", "HEAD~3..HEAD", "--build-command", command),
         *("--set", f"prepare=echo >> {project.folder}/prepared"),
         expect=1,
     )

@@ -143,9 +143,11 @@ def test_a_gate_does_not_pass_on_one_round_and_a_replaced_param_is_named(project
     project.define(
         "def bench(n): return int", {"max_rounds": 1}, cases=[{"grid": {"n": [1]}}], arms=arms
     )
-    done = project.submit("--fail-on-regression", expect=2)
-    assert "cannot pass" in done.stderr
-    assert "Arm b ran with n=2" in done.stdout
+    assert "needs two rounds" in project.submit("--fail-on-regression", expect=2).stderr
+    assert "always pass" in project.submit("--detach", "--strict", expect=2).stderr
+    assert "Arm b ran with n=2" in project.submit().stdout
+    assert "b (n=2)" in project.sweep("show").stdout
+    assert "cannot pass" in project.sweep("compare", "--fail-on-regression", expect=2).stderr
 
 
 @pytest.mark.slow

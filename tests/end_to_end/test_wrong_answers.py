@@ -63,7 +63,11 @@ def first(project, kind):
 
 def test_a_right_result_keeps_its_error_and_its_counters_become_rates(checked):
     row = first(checked, "right")
-    assert (row["status"], row["error"], row["extra_memory_bytes"] < 100) == ("ok", 0, True)
+    assert (row["status"], row["relative_error"], row["extra_memory_bytes"] < 100) == (
+        "ok",
+        0,
+        True,
+    )
     assert row["rates"] == [("bytes", pytest.approx(8000 / row["median_s"]))]
     assert "B/s" in checked.sweep("show").stdout
 
@@ -71,7 +75,7 @@ def test_a_right_result_keeps_its_error_and_its_counters_become_rates(checked):
 def test_a_wrong_result_has_its_error_and_no_time(checked):
     [row] = checked.rows_by("kind")["wrong"]
     assert (row["status"], row["median_s"], row["rates"]) == ("wrong", None, None)
-    assert 0.001 < row["error"] < 0.005
+    assert 0.001 < row["relative_error"] < 0.005
     assert first(checked, "decays")["status"] == "wrong"  # though its input has become all zeros
     assert first(checked, "tolerated")["status"] == "ok"
 
@@ -95,5 +99,5 @@ def test_a_changed_input_is_flagged_and_is_no_failure(checked):
 
 def test_a_slow_check_is_made_once_and_does_not_count_toward_peak_memory(checked):
     rows = checked.rows_by("kind")["slow check"]
-    assert [row["error"] for row in rows] == [0, None]
+    assert [row["relative_error"] for row in rows] == [0, None]
     assert rows[0]["peak_memory_bytes"] < 100 * 2**20

@@ -29,9 +29,11 @@ def test_format_1_opens_whole_from_its_dataset_and_from_its_journal(store):
     assert sorted(merged["status"].to_pylist()) == ["error", "ok", "ok", "skipped"]
     assert merged.schema.names == [*TRIALS.names, "param_size"]
     edit_record(store, finished_at=None)
-    assert orchestrator.load(store=store).equals(merged)
+    with pytest.warns(UserWarning, match="has not finished"):
+        assert orchestrator.load(store=store).equals(merged)
 
 
+@pytest.mark.filterwarnings("ignore:Run .* has not finished")
 def test_the_schema_is_whole_when_the_first_rows_are_failures_or_there_are_none(store):
     schema = orchestrator.load(store=store).schema
     edit_record(store, finished_at=None)
