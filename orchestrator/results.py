@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from orchestrator.analysis.settings import differing_settings, replaced_params
+from orchestrator.analysis.settings import differing_files, differing_settings, replaced_params
 from orchestrator.analysis.summary import CASES, TRIAL_COLUMNS, summarise
 from orchestrator.errors import UsageError
 from orchestrator.row_filter import RowFilter
@@ -36,12 +36,15 @@ def compare_stored(
     """The arms of one run, or the second run against the first."""
     from orchestrator.analysis.compare import compare_arms, compare_runs  # It imports SciPy.
 
-    spec = runs[-1].read_record().spec
+    record = runs[-1].read_record()
+    spec = record.spec
     measure = spec["measure"]
     margin = measure["margin"] if margin is None else margin
     tables = [read_columns(run, [name for name in TRIALS.names if name != "log"]) for run in runs]
     if len(runs) == 2:
-        warnings = list(differing_settings(runs[0].read_record().spec, spec))
+        old = runs[0].read_record()
+        warnings = list(differing_settings(old.spec, spec))
+        warnings += differing_files(old.file_digests, record.file_digests)
         if runs[0].run_id == runs[1].run_id:
             warnings.append("Both sides are the same run.")
         comparison = compare_runs(*tables, margin=margin, across_hardware=across_hardware)

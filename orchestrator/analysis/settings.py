@@ -1,12 +1,14 @@
 """What the specs behind a comparison say that its rows do not."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from typing import Any
 
 from orchestrator.errors import UsageError
 from orchestrator.formatting import format_params
 
 Spec = Mapping[str, Any]
+_FILES_NAMED = 3
 
 
 def differing_settings(baseline: Spec, new: Spec) -> Iterator[str]:
@@ -26,6 +28,15 @@ def differing_settings(baseline: Spec, new: Spec) -> Iterator[str]:
         for key in ("env", "params"):
             if baseline["arms"].get(name, arm)[key] != arm[key]:
                 yield f"The runs differ in `arms.{name}.{key}`."
+
+
+def differing_files(baseline: Mapping[str, str], new: Mapping[str, str]) -> Iterator[str]:
+    """From digests by path. Folders do not count, since each night may have its own checkout."""
+    before, after = ({(PurePath(p).name, d) for p, d in side.items()} for side in (baseline, new))
+    if names := sorted({name for name, _ in before ^ after}):
+        rest = len(names) - _FILES_NAMED
+        listed = ", ".join(names[:_FILES_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
+        yield f"The benchmark's files differ between the runs: {listed}."
 
 
 def replaced_params(spec: Spec, case_params: set[str]) -> Iterator[str]:

@@ -141,6 +141,7 @@ class _Confirmation:
             if is_ours and record.spec["arms"] == {"before": rerun.before, "after": rerun.after}:
                 return run if record.finished_at else self._runs.resume(run)
         case_ids = [change.series.case.case_id for change in rerun.changes]
+        self._runs.echo(f"\nMeasuring {plural(len(case_ids), 'slowdown')} again, in pairs")
         return self._runs.submit(rerun.before, rerun.after, case_ids, {CONFIRMS: self._unverified})
 
     def _verify(self, rerun: Recorded, change: Change, standing: Standing | None) -> None:

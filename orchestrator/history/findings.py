@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from orchestrator.analysis.changes import Detection, find_changes
-from orchestrator.analysis.settings import differing_settings
+from orchestrator.analysis.settings import differing_files, differing_settings
 from orchestrator.errors import UsageError
 from orchestrator.history.explaining import Explainer
 from orchestrator.history.model import (
@@ -129,3 +129,4 @@ def _changed_settings(old: RunRecord, new: RunRecord) -> Iterator[str]:
         yield from differing_settings(old.spec, new.spec)
     except UsageError as error:
         yield str(error)
+    yield from differing_files(old.file_digests, new.file_digests)

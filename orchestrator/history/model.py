@@ -22,6 +22,8 @@ CONFIRMS = "confirms"
 BISECT = "bisect"
 UNVERIFIED = "unverified:"  # starts the value of CONFIRMS until the rerun's builds are checked
 
+_RUNS_REMINDED = 7  # After that, a regression that stays has been accepted.
+
 
 def is_paired_check(labels: Mapping[str, str]) -> bool:
     """A rerun or a bisection, which has a sweep's name but is no part of its history."""
@@ -95,23 +97,30 @@ class Change:
     found: Run
     standing: Standing = Standing.SUSPECTED
     rerun_id: str | None = None  # the paired run that measured it again
+    paired: Estimate | None = None  # by that run
 
     @property
     def direction(self) -> Verdict:
         return Verdict.SLOWER if self.estimate.log_ratio > 0 else Verdict.FASTER
 
     @property
+    def best_estimate(self) -> Estimate:
+        """Between runs, a ratio also holds whatever else changed."""
+        return self.paired or self.estimate
+
+    @property
     def is_regression(self) -> bool:
         return self.direction is Verdict.SLOWER and self.standing is Standing.CONFIRMED
 
     def to_json(self) -> dict[str, Any]:
-        low, high = self.estimate.interval or (None, None)
+        low, high = self.best_estimate.interval or (None, None)
         return {
             "kind": self.kind.value,
             "direction": self.direction.value,
-            "ratio": self.estimate.ratio,
+            "ratio": self.best_estimate.ratio,
             "ci_low": low,
             "ci_high": high,
+            "unpaired_ratio": self.estimate.ratio,
             "standing": self.standing.value,
             "before_run_id": self.before.run_id,
             "began_run_id": self.began.run_id,
@@ -140,6 +149,7 @@ class History:
     series: Sequence[Series]
     findings: Sequence[Findings]  # only those with changes, from oldest to newest
     notes: Sequence[str] = ()  # on runs that were left out, or are too few
+    nightly: str = ""  # the file whose nights these are, if any
     other_nightlies: Sequence[str] = ()  # Each has a history of its own.
 
     @property
@@ -148,6 +158,19 @@ class History:
 
     def findings_on(self, run_id: str) -> Findings | None:
         return next((each for each in self.findings if each.run.run_id == run_id), None)
+
+    def lasting_regressions(self, run_id: str) -> list[Change]:
+        """Those of the few runs before this one, whose series is still nearer its slow time."""
+        column = {run.run_id: index for index, run in enumerate(self.runs)}
+        now = column.get(run_id, 0)
+        return [
+            change
+            for change in self.changes
+            if change.is_regression
+            and 0 < now - column[change.found.run_id] <= _RUNS_REMINDED
+            and change.series.seconds[now] / change.series.seconds[column[change.found.run_id]]
+            > change.estimate.ratio**-0.5
+        ]
 
     def changes_of(self, series: Series) -> Sequence[Change]:
         return self._changes_by_series.get(series, ())

@@ -57,7 +57,7 @@ def read_history(store: Store, selection: Selection) -> History:
             f"These are the runs of the nightly file `{nightly}`. "
             f"The label {NIGHTLY}={others[0]} chooses another's."
         )
-    whole = History(selection.name, runs, series, findings, notes, others)
+    whole = History(selection.name, runs, series, findings, notes, nightly, others)
     return whole.between(selection.since, selection.until)
 
 

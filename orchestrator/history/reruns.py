@@ -27,7 +27,7 @@ def with_standings(
         return canonical_json({**implied, **case.params}), case.device, case.threads, hardware
 
     decided = {
-        identity(result.case, result.hardware): (STANDINGS[result.verdict], rerun_id)
+        identity(result.case, result.hardware): (rerun_id, result)
         for rerun_id, result in _results(findings.run.run_id, listed)
         if result.verdict in STANDINGS
     }
@@ -36,7 +36,9 @@ def with_standings(
         outcome = decided.get(identity(change.series.case, change.series.hardware))
         if outcome is None or change.direction is not Verdict.SLOWER:
             return change
-        return replace(change, standing=outcome[0], rerun_id=outcome[1])
+        rerun_id, result = outcome
+        standing = STANDINGS[result.verdict]
+        return replace(change, standing=standing, rerun_id=rerun_id, paired=result.estimate)
 
     return replace(findings, changes=list(map(judged, findings.changes))) if decided else findings
 

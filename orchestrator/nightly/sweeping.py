@@ -9,6 +9,7 @@ from pathlib import Path
 from orchestrator.bisection.confirmation import confirm
 from orchestrator.child import Ending, run_child, set_options
 from orchestrator.errors import NO_CASE_FITS, ExitCode, UsageError
+from orchestrator.formatting import plural
 from orchestrator.history.model import CONFIRMS, NIGHTLY
 from orchestrator.history.reading import read_history
 from orchestrator.nightly import clock, launch
@@ -113,12 +114,16 @@ class Sweep:
         nightly, night, result = self._nightly, self._night, self._result
         selection = Selection(plan.name, labels={NIGHTLY: night.nightly})
         try:
-            findings = read_history(nightly.store, selection).findings_on(run.run_id)
+            history = read_history(nightly.store, selection)
         except Exception as error:
             result.state = "unfinished"
             result.message = f"Its history could not be searched for changes: {error}"
             return
-        if findings is None:
+        if lasting := history.lasting_regressions(run.run_id):
+            result.notes.append(
+                f"Still slow: {plural(len(lasting), 'regression')} of recent nights."
+            )
+        if (findings := history.findings_on(run.run_id)) is None:
             return
         try:
             with clock.until(night.deadline):

@@ -49,6 +49,13 @@ def outcome(change: Change) -> str:
     return "regression" if change.is_regression else "suspected slowdown"
 
 
+def interval(change: Change) -> str:
+    """After a paired rerun, with the ratio between the runs, which need not agree with it."""
+    text = wording.format_interval(change.best_estimate)
+    unpaired = wording.format_ratio(change.estimate)
+    return f"{text}, paired; {unpaired} between runs" if change.paired else text
+
+
 def headline(night: Findings) -> str:
     counts = Counter(map(outcome, night.changes))
     return ", ".join(
@@ -69,7 +76,7 @@ def changed_first(history: History) -> list[Series]:
 
 
 def _urgency(change: Change) -> tuple[int, float]:
-    return _OUTCOMES.index(outcome(change)), -abs(change.estimate.log_ratio)
+    return _OUTCOMES.index(outcome(change)), -abs(change.best_estimate.log_ratio)
 
 
 def versions(night: Findings) -> list[tuple[str, str]]:
@@ -112,8 +119,8 @@ def _row(change: Change) -> str:
     cells = (
         "**regression**" if change.is_regression else outcome(change),
         change.kind,
-        wording.format_ratio(change.estimate),
-        wording.format_interval(change.estimate),
+        wording.format_ratio(change.best_estimate),
+        interval(change),
         escape(name_run(change.began)),
         code_cell(wording.one_line(text, TEXT_LIMIT) for text in texts),
     )

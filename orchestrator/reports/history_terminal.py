@@ -48,8 +48,8 @@ def change_rows(changes: Sequence[Change], names_hardware: bool) -> Rows:
         yield [
             _styled(words.outcome(change), change),
             change.kind.value,
-            wording.format_ratio(change.estimate),
-            wording.format_interval(change.estimate),
+            wording.format_ratio(change.best_estimate),
+            words.interval(change),
             one_line(words.name_run(change.began)),
             change.series.case.case_id,
             label(change.series, names_hardware),
@@ -103,7 +103,7 @@ def sparkline(seconds: NDArray[np.float64]) -> str:
 
 
 def _summary(change: Change) -> Text:
-    text = f"{wording.format_ratio(change.estimate)} {change.kind}, {words.outcome(change)}"
+    text = f"{wording.format_ratio(change.best_estimate)} {change.kind}, {words.outcome(change)}"
     return _styled(text, change)
 
 

@@ -48,7 +48,7 @@ def _chart(history: History, series: Series) -> dict[str, Any]:
     marks = [
         {
             "began": change.began.run_id,
-            "text": wording.format_ratio(change.estimate),
+            "text": wording.format_ratio(change.best_estimate),
             "color": tone(change),
             "isSure": change.is_regression,
         }

@@ -139,6 +139,29 @@ def test_a_night_says_when_everything_moved_and_which_settings_changed(nights, c
     assert night.notes[2] == "The runs differ in `env`."
 
 
+def test_a_night_names_the_benchmark_files_that_changed_wherever_they_lie(nights):
+    def add(seconds, count, folder, digest):
+        for _ in range(count):
+            run = nights.store.run(nights.add(sized(seconds)))
+            digests = {f"{folder}/bench.py": digest, f"{folder}/util.py": "same"}
+            run.write_record(run.read_record().model_copy(update={"file_digests": digests}))
+
+    add(1.0, 4, "/monday", "old")
+    add(2.0, 2, "/friday", "new")
+    [night] = nights.read().findings
+    assert night.notes[-1] == "The benchmark's files differ between the runs: bench.py."
+
+
+def test_a_regression_is_recalled_for_a_week_while_it_lasts(nights):
+    nights.add(sized(), 4)
+    found = nights.add(sized() | {case(n=0): 2.0, case(n=1): 2.0}, columns=NEW_TORCH)
+    nights.rerun(found, {case(n=0): [2.0] * 6, case(n=1): [2.0] * 6})
+    later = [nights.add(sized() | {case(n=0): 2.0}, columns=NEW_TORCH) for _ in range(8)]
+    history = nights.read()
+    counts = [len(history.lasting_regressions(run_id)) for run_id in (found, *later)]
+    assert counts == [0, *[1] * 7, 0]
+
+
 def test_a_change_that_is_gone_the_next_night_is_not_reproduced(nights):
     nights.add(sized(), 4)
     nights.add(sized() | {ONE: 2.0}, columns=NEW_TORCH)

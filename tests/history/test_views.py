@@ -23,7 +23,7 @@ def nights(tmp_path_factory):
         nights.add(times | {case(n=0): None if day == 2 else 1.0}, labels={"night": f"night-{day}"})
     times |= {CONFIRMED: 2.0, ODD: 1.5, case(n=5): 0.5}
     found = nights.add(times, columns={"torch_version": "2.14.0"}, labels={"night": "night-5"})
-    nights.rerun(found, {CONFIRMED: [2.0] * 6})
+    nights.rerun(found, {CONFIRMED: [1.1] * 6})
     return nights
 
 
@@ -58,7 +58,7 @@ def test_all_lists_every_series_without_terminal_codes(show):
 def test_a_case_lists_its_time_in_each_run(show):
     rows = [line for line in show(cases=[CONFIRMED.case_id[:8]]).splitlines() if "night-" in line]
     assert len(rows) == 5
-    assert re.search(r"night-5 +2 s +2\.000x step, regression +torch 2\.14\.0", rows[-1])
+    assert re.search(r"night-5 +2 s +1\.100x step, regression +torch 2\.14\.0", rows[-1])
 
 
 def test_json_is_a_line_for_each_series_and_nothing_else(nights, tmp_path):
@@ -71,7 +71,7 @@ def test_json_is_a_line_for_each_series_and_nothing_else(nights, tmp_path):
     assert list(line["median_s"].values()) == [1, 1, 1, 1, 2]
     [change] = line["changes"]
     assert (change["standing"], change["found_run_id"]) == ("confirmed", max(line["median_s"]))
-    assert change["ci_low"] < change["ratio"] == pytest.approx(2)
+    assert (change["ratio"], change["unpaired_ratio"]) == pytest.approx((1.1, 2))
 
 
 @pytest.mark.parametrize(
@@ -93,5 +93,7 @@ def test_markdown_calls_only_the_confirmed_a_regression_and_keeps_params_as_text
     cells = [re.split(r"(?<!\\)\|", row)[1:-1] for row in rows]
     assert [row[0].strip() for row in cells] == ["**regression**", "suspected slowdown", "faster"]
     assert {len(row) for row in cells} == {6}
+    assert cells[0][2].strip() == "1.100x"
+    assert "paired; 2.000x between runs" in cells[0][3]
     assert "\x1b" not in text
     assert "- After: `torch 2.14.0 (aaaaaaaaaa)`" in text
