@@ -12,6 +12,7 @@ from orchestrator.store.schema import TRIALS
 _KEYS = ["run_id", "case_id", "hardware", "arm"]
 _OF_THE_CASE = [
     "sweep",
+    "labels",
     "benchmark",
     "params",
     "arm_params",
@@ -21,6 +22,7 @@ _OF_THE_CASE = [
     "timer",
     "torch_version",
     "revision",
+    "started_at",
 ]
 _MEDIANS = [
     "median_s",
@@ -106,14 +108,22 @@ def _summarise_case(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
         return summary  # The rounds before a failure are not a result.
     for name in _MEDIANS:
         summary[name] = _median([row[name] for row in rows])
-    if rates := [dict(row["rates"]) for row in rows if row["rates"]]:
-        summary["rates"] = {name: _median([each.get(name) for each in rates]) for name in rates[0]}
+    summary["rates"] = _rates(rows, summary["median_s"])
     times = [row["median_s"] for row in rows]
     summary |= {"fastest_s": min(times), "slowest_s": max(times)}
     if len(times) > 1:
         lower, _, upper = statistics.quantiles(times, n=4, method="inclusive")
         summary["spread"] = (upper - lower) / summary["median_s"]
     return summary
+
+
+def _rates(rows: Sequence[dict[str, Any]], median_s: float) -> dict[str, float] | None:
+    """The usual work over the case's time. A median of the rates would not agree with that time."""
+    work: dict[str, list[float]] = {}
+    for row in rows:
+        for name, rate in row["rates"] or ():
+            work.setdefault(name, []).append(rate * row["median_s"])
+    return {name: statistics.median(each) / median_s for name, each in work.items()} or None
 
 
 def _median(values: list[Any]) -> Any:

@@ -57,6 +57,7 @@ class Recorder:
         common = {
             "run_id": record.run_id,
             "sweep": record.name,
+            "labels": record.labels,
             "benchmark": record.benchmark,
             "revision": record.revision,
             "case_id": case.case_id,

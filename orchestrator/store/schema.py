@@ -20,6 +20,7 @@ TRIALS = pa.schema(
         # What was measured
         "run_id": pa.string(),
         "sweep": pa.string(),
+        "labels": pa.map_(pa.string(), pa.string()),
         "case_id": pa.string(),
         "benchmark": pa.string(),
         "params": pa.string(),

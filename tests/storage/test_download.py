@@ -56,6 +56,20 @@ def test_days_of_a_sweep_merge_from_any_store_and_params_of_mixed_types_lose_not
     assert read_summary(store.find("r20261202"))["median_s"].to_pylist() == [1.0, None]
 
 
+def test_a_cases_row_has_its_labels_and_a_rate_that_agrees_with_its_time(tmp_path):
+    trials = [
+        trial(case(), seconds, round, rates={"bytes": 100 / seconds})
+        for round, seconds in enumerate([1.0, 9.0])
+    ]
+    run = write_run(Store(tmp_path), trials, labels={"night": "a"})
+    [row] = read_summary(run).to_pylist(maps_as_pydicts="strict")
+    assert (row["median_s"], row["rates"]) == (5, {"bytes": pytest.approx(20)})
+    assert (row["labels"], row["started_at"].date()) == (
+        {"night": "a"},
+        run.read_record().created_at.date(),
+    )
+
+
 def test_runs_are_chosen_by_days_and_labels_and_rows_by_tags_and_conditions(folder):
     middle = Selection("fft", date(2026, 12, 2), date(2026, 12, 3))
     assert [row["param_n"] for row in rows(folder, middle)] == [None, 2, None, 3]
