@@ -106,6 +106,8 @@ class Measurement:
         outputs = list(named_tensors(result))
         if inspect.iscoroutine(result) or inspect.isgenerator(result):
             raise Failure("the call returns a generator or coroutine, so its work is never done")
+        if inspect.isbuiltin(result) or inspect.ismethod(result):
+            raise Failure(f"the call returns `{result.__name__}` without calling it; add ()")
         self._output_bytes = storage_bytes(tensor for _, tensor in outputs)
         device = self._request.device
         checks.check_devices(outputs, device, "the result")

@@ -151,6 +151,7 @@ MISBEHAVING = """
             "asks too much": lambda: torch.empty(2**60, dtype=torch.uint8),
             "allocates": lambda: torch.ones(200 * 2**20, dtype=torch.uint8),
             "eats memory": lambda: [torch.ones(2**20) for _ in range(10**6)],
+            "forgets to call": lambda: torch.ones(1).sum,
             "is lazy": lambda: (n for n in range(10**9)),
         }.get(kind, lambda: None)
 """
@@ -165,6 +166,7 @@ FAULTS = {
     "hangs": ("timeout", "no result in 5 s", "in <lambda>"),
     "asks too much": ("oom", "allocate", ""),
     "eats memory": ("oom", "passed `measure.memory_limit` (1 GiB)", ""),
+    "forgets to call": ("error", "returns `sum` without calling it", ""),
     "is lazy": ("error", "its work is never done", ""),
 }
 
