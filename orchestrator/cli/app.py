@@ -3,9 +3,10 @@
 import logging
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from orchestrator.cli import (
     bisecting,
@@ -25,7 +26,27 @@ from orchestrator.errors import ExitCode, SweepError
 from orchestrator.interrupts import handle_interrupts
 from orchestrator.shipped import sweep_version
 
+
+def _without_types_of_switches(params: list[Any]) -> list[Any]:
+    """Typer writes `<bool>` after a switch, as if it took a value."""
+    for param in params:
+        if getattr(param, "is_flag", False):
+            param.metavar = ""
+    return params
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types_of_switches(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types_of_switches(super().get_params(ctx))
+
+
 app = typer.Typer(
+    cls=_Group,
     help="Benchmark sweeps for PyTorch, on one machine or a Ray cluster.",
     no_args_is_help=True,
     epilog="New here? Try `sweep submit fft`, or `sweep init` for a sweep of your own.",
@@ -48,7 +69,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
 }
 for panel, commands in _PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(cls=_Command, rich_help_panel=panel)(command)
 app.command(hidden=True)(running.drive)
 
 

@@ -26,7 +26,7 @@ def carry_out(errand: Errand, address: str | None, *, as_json: bool) -> None:
     work, stops = errand.work, Stops(errand.fail_fast, errand.time_budget)
     console, cluster = make_console(stderr=as_json), choose_cluster(address)
     console.print(plain(f"Running on {cluster.description}"))
-    run = Store(errand.store).run(work.run_id)
+    run = _open_store(errand).run(work.run_id)
     run.storage.require_writable()
     with _watching(console, errand, address, as_json) as progress:
         if isinstance(work, Order):
@@ -35,6 +35,18 @@ def carry_out(errand: Errand, address: str | None, *, as_json: bool) -> None:
         else:
             driver.resume(work, run, cluster, progress, stops)
     _conclude(console, run, errand, as_json)
+
+
+def _open_store(errand: Errand) -> Store:
+    try:
+        return Store(errand.store)
+    except SweepError as error:
+        if errand.work.ray_job and errand.store.startswith("s3://"):
+            advice = (
+                "That is on the head, which needs its own keys and endpoint. Yours are not sent."
+            )
+            raise type(error)(f"{error}\n{advice}") from None
+        raise
 
 
 @contextlib.contextmanager

@@ -82,6 +82,7 @@ def status(
     Example: `sweep status latest`
     """
     from orchestrator.cli.views import describe_tally, describe_time
+    from orchestrator.node.messages import DEFAULT_ARM
     from orchestrator.store.runs import Store
 
     stored = Store(store).find(run)
@@ -105,6 +106,11 @@ def status(
         *(
             ("Node", f"{node}: {'; '.join(each.hardware for each in offers)}")
             for node, offers in record.nodes.items()
+        ),
+        *(
+            ("Software", each if arm == DEFAULT_ARM else f"{arm}: {each}")
+            for arm, builds in record.software.items()
+            for each in builds
         ),
         ("Dataset", state == "finished" and stored.dataset_location),
         (

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 from orchestrator.cli import options
 from orchestrator.cli.output import make_console, plain, print_json_lines, print_table
+from orchestrator.errors import UsageError
 from orchestrator.formatting import brief_params, plural
+from orchestrator.shipped import shipped_names
 
 if TYPE_CHECKING:
     from orchestrator.spec.loading import Plan
@@ -96,6 +98,16 @@ def read_plan(
 ) -> "Plan":
     from orchestrator.spec.loading import load_plan
 
+    if spec.suffix == ".py":
+        raise UsageError(
+            f"{spec} is a benchmark. Give a YAML spec that has `benchmark: {spec}:FUNCTION`; "
+            "`sweep init` writes an example."
+        )
+    if not spec.exists() and spec.name == str(spec) and not spec.suffix:
+        raise UsageError(
+            f"There is no file {spec}. The specs that come with sweep are: "
+            f"{', '.join(shipped_names())}."
+        )
     return load_plan(spec, overrides or [], tags or [], arms or [], cases or [])
 
 

@@ -19,6 +19,7 @@ from orchestrator.store.record import Tally
 _REDRAW_EVERY_S = 0.5
 _PLAIN_LINE_EVERY_S = 10
 _MOST_FAILURES_SHOWN = 20
+_TRIALS_FOR_AN_ESTIMATE = 20  # The first few also pay for starting up.
 
 
 class ProgressDisplay:
@@ -60,7 +61,8 @@ class ProgressDisplay:
             plural(tally.trials, "trial"),
         ]
         counts += [f"{tally.failed:,} failed", f"{tally.skipped:,} skipped"]
-        if new_trials := tally.trials - self._trials_at_start:
+        new_trials = tally.trials - self._trials_at_start
+        if new_trials > min(_TRIALS_FOR_AN_ESTIMATE, left / 10):
             seconds_left = (self._shown_at - self._started_at) / new_trials * left
             counts.append(f"about {format_duration(seconds_left)} left")
         if self._console.is_terminal:

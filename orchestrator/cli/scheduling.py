@@ -68,6 +68,7 @@ def nightly(
     if fail_on_regression and not (once or again):
         raise UsageError("--fail-on-regression needs --once, since a scheduler does not exit.")
 
+    from orchestrator.cluster.address import jobs_address
     from orchestrator.nightly.nightly import Nightly
     from orchestrator.nightly.scheduler import NightlyScheduler
     from orchestrator.nightly.turns import run_once
@@ -80,6 +81,11 @@ def nightly(
         webhook_url(loaded)
     except ValueError as error:
         print_error(f"Warning: digests cannot be posted. {error}")
+    if jobs_address(address, required=False) and "://" not in store:
+        print_error(
+            f"Warning: the head writes the runs, so its {subject.store_location} must be this "
+            "machine's too. If it is not, use an s3:// store."
+        )
     if dry_run:
         raise typer.Exit(_preview(subject, as_json))
     subject.store.storage.require_writable()

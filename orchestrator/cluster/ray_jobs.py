@@ -35,7 +35,8 @@ class RayJobs:
         os.environ["RAY_API_SERVER_ADDRESS"] = address  # or RAY_ADDRESS would win over it
         from ray.job_submission import JobSubmissionClient
 
-        logging.getLogger("ray.dashboard.modules.dashboard_sdk").disabled = True
+        for chatty in ("dashboard.modules.dashboard_sdk", "_private.runtime_env.packaging"):
+            logging.getLogger(f"ray.{chatty}").disabled = True
         with self._explained():
             self._client = JobSubmissionClient(address)
 

@@ -37,8 +37,13 @@ class _Report:
             yield from self._table(arm, options.max_width)
             yield Text()
         yield from self._case_changes(options.max_width)
+        if len(set(self.comparison.builds.values())) > 1:
+            for label, build in self.comparison.builds.items():
+                yield Text(one_line(f"{label}: {build}", options.max_width), "dim")
         for warning in self.comparison.warnings:
             yield Text(one_line(warning), "yellow")
+        if self.comparison.paired and any(a.counts["inconclusive"] for a in self.comparison.arms):
+            yield Text("Raise `measure.max_rounds`, or the margin, to decide more cases.", "dim")
         yield Text(wording.legend(self.comparison), "dim")
 
     def _answer(self, arm: ArmComparison) -> Iterator[Text]:

@@ -51,6 +51,7 @@ def mean_lines(arm: ArmComparison) -> list[str]:
         f"Geometric mean {format_ratio(mean.estimate)} ({format_interval(mean.estimate)}) "
         f"over {plural(mean.case_count, 'case')} on {mean.hardware}"
         for mean in arm.means
+        if mean.case_count > 1
     ]
 
 
