@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from orchestrator.case import canonical_json
 from orchestrator.node.messages import Arm
+from sweeps.harness.protocol import THREAD_VARIABLES
 
 _OF_THE_NODE = re.compile(
     r"PATH|HOME|USER|LOGNAME|LANG|LC_.*|TZ|TMPDIR|XDG_CACHE_HOME|CPATH|(LD_|DYLD_)?LIBRARY_PATH"
@@ -18,12 +19,10 @@ _TUNING = re.compile(
 _OF_THIS_INTERPRETER = re.compile(r"PYTHONPATH|PYTHONHOME|PYTHONUSERBASE|VIRTUAL_ENV|CONDA_PREFIX")
 _SECRET = re.compile(r"TOKEN|SECRET|PASSWORD|CREDENTIAL|_KEY")
 _DEFAULTS = {
-    "OPENBLAS_NUM_THREADS": "1",  # NumPy would start a pool, and a fork keeps only one thread.
     "PYTHONHASHSEED": "0",
     "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",  # macOS otherwise aborts forked children.
 }
-# Each trial raises these to its case's count.
-_THREAD_VARIABLES = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+_ONE_THREAD = dict.fromkeys(THREAD_VARIABLES, "1")
 
 
 def trial_environment(arm: Arm, inherited: Mapping[str, str] = os.environ) -> dict[str, str]:
@@ -34,7 +33,7 @@ def trial_environment(arm: Arm, inherited: Mapping[str, str] = os.environ) -> di
         or (_TUNING.fullmatch(name) and not _SECRET.search(name))
         or (arm.python is None and _OF_THIS_INTERPRETER.fullmatch(name))
     }
-    return {**kept, **_DEFAULTS, **arm.env, **_THREAD_VARIABLES}
+    return {**kept, **_DEFAULTS, **arm.env, **_ONE_THREAD}
 
 
 def describe_environment(environment: Mapping[str, str], arm: Arm) -> str:
@@ -47,6 +46,6 @@ def describe_environment(environment: Mapping[str, str], arm: Arm) -> str:
                 name in arm.env
                 or not (_OF_THE_NODE.fullmatch(name) or _OF_THIS_INTERPRETER.fullmatch(name))
             )
-            and (_DEFAULTS | _THREAD_VARIABLES).get(name) != value
+            and (_DEFAULTS | _ONE_THREAD).get(name) != value
         }
     )

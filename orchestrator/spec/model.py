@@ -34,7 +34,7 @@ Params = dict[ParamName, JsonValue]
 Axis = Annotated[list[JsonValue], Field(min_length=1), one_or_more(JsonValue)]
 Rounds = Annotated[int, Field(ge=1, le=10_000), NotBoolean]
 _THREAD_VARIABLES = re.compile(
-    r"(OMP|MKL)_(NUM_THREADS|DYNAMIC)|OMP_(THREAD_LIMIT|PROC_BIND|PLACES)|(GOMP_CPU|KMP)_AFFINITY"
+    r"(OMP|MKL|OPENBLAS)_(NUM_THREADS|DYNAMIC)|OMP_(THREAD_LIMIT|PROC_BIND|PLACES)|(GOMP_CPU|KMP)_AFFINITY"
 )
 
 

@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import re
 
 import torch
 
 from sweeps.harness.failures import Failure
-from sweeps.harness.protocol import Message, Request
+from sweeps.harness.protocol import THREAD_VARIABLES, Message, Request
 
 _THREAD_COUNT = re.compile(r"(omp|mkl)_get_max_threads\(\) : (\d+)")
+# Looking a symbol up here also searches the libraries that torch is linked to, but not NumPy's.
+_LINKED = ctypes.CDLL(torch._C.__file__)
+_HAS_OPENBLAS = hasattr(_LINKED, "openblas_set_num_threads")
 
 
 def pin(request: Request) -> None:
     if request.cpus:
         os.sched_setaffinity(0, request.cpus)
     # The libraries have read these already. They are for programs that the benchmark starts.
-    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(request.threads)
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(request.threads)))
     torch.set_num_threads(request.threads)  # OpenMP and MKL follow it.
+    if _HAS_OPENBLAS:  # It does not, and would keep the template's one thread.
+        _LINKED.openblas_set_num_threads(request.threads)
 
 
 def read_back(request: Request) -> Message:
@@ -28,7 +34,8 @@ def read_back(request: Request) -> Message:
     threads = {f"{library}_threads": int(count) for library, count in counts.items()}
     threads["torch_threads"] = torch.get_num_threads()
     cpus = _cpus_of_all_threads() if request.cpus else None
-    for name, count in threads.items():
+    blas = {"OpenBLAS's count": _LINKED.openblas_get_num_threads()} if _HAS_OPENBLAS else {}
+    for name, count in {**threads, **blas}.items():
         if count != request.threads:
             raise Failure(
                 f"{name} is {count} but the case has {request.threads}; "

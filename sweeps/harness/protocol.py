@@ -18,6 +18,8 @@ MOST_BLOCKS = 10_000
 MOST_CALLS_IN_BLOCK = 1_000_000
 # Untimed set-up may stretch a trial to this many times `min_time`, and no further.
 MOST_STRETCH = 10
+# A template has one thread, since a pool would not survive a fork. Each trial raises these.
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _MOST_DESCRIPTORS = 250  # Linux passes at most 253 in one message.
 
 

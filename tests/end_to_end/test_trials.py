@@ -218,7 +218,7 @@ def test_peak_memory_is_the_trials_own(misbehaved):
 @pytest.mark.slow_on_ray
 def test_no_trial_leaves_a_process_behind(misbehaved):
     strays = [int(row["log"].split()[1]) for row in misbehaved.rows()]
-    assert len(strays) == 17
+    assert len(strays) == len(FAULTS) + 6
     assert not any(map(is_running, strays))
 
 
@@ -307,3 +307,23 @@ def test_a_killed_template_costs_no_row_and_leaves_nothing(new_project):
     """)
     project.submit()
     assert [(row["status"], row["log"]) for row in project.rows()] == [("ok", "False\n")]
+
+
+@linux_only
+@two_cores
+def test_a_matrix_product_works_on_each_of_its_threads(project):
+    code = """
+        import glob, torch
+
+        def bench():
+            x = torch.randn(1024, 1024)
+            for _ in range(5):
+                x @ x
+            for path in glob.glob("/proc/self/task/*/schedstat"):
+                print(open(path).read().split()[0])
+            return int
+    """
+    project.define(code, threads=[2])
+    project.submit()
+    most, second, *_ = sorted(map(int, project.rows()[0]["log"].split()), reverse=True)
+    assert second > most / 4
