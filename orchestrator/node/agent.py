@@ -20,6 +20,7 @@ from orchestrator.node.messages import (
     Notice,
     Offer,
     Ready,
+    Row,
     Task,
     Unusable,
     build_of,
@@ -55,6 +56,7 @@ class Agent:
             device: queue.SimpleQueue() for device in ("cpu", "cuda")
         }
         self._gpus: dict[str, list[Gpu]] = {}
+        self._probes: list[Row] = []  # by arm
         self._build = ""
         _raise_descriptor_limit()
         self._resources = resources = Resources(
@@ -119,7 +121,8 @@ class Agent:
             for each in templates.by_arm()
         }
         self._templates.give_back(templates)
-        self._build = build_of(probes.values())
+        self._probes = list(probes.values())
+        self._build = build_of(self._probes)
         topology = resources.topology
         self._gpus, notes = usable_gpus(probes, kit, self._allowance, topology.model)
         offers = [Offer("cpu", topology.model, resources.capacity, self._build)] + [
@@ -134,7 +137,8 @@ class Agent:
         prepared = 0
         while task := tasks.get():
             templates = self._take_templates(task.round)
-            if build_of(each.software for each in templates.by_arm()) != self._build:
+            arms = zip(self._probes, templates.by_arm(), strict=True)
+            if build_of(probed | template.software for probed, template in arms) != self._build:
                 raise CannotLoad("its torch was replaced during the run")
             lease = self._resources.acquire(task.case, self._gpus.get(task.hardware, []))
             self._spawn(self._run, task, templates, lease)
@@ -165,6 +169,8 @@ class Agent:
             rows = self._runner.run(task, templates.by_arm(), lease)
             self._resources.learn_size(task.case, rows)
             event = Finished(self._node, task, rows)
+            if all(row["status"] == "ok" for row in rows) and build_of(rows) != self._build:
+                event = Unusable(self._node, "the benchmark's module was changed during the run")
         except Crowded:
             self._resources.give_whole_node(task.case)
             self.assign([task])

@@ -83,7 +83,7 @@ class Offer:
 
 def build_of(by_arm: Iterable[Row]) -> str:
     """The software that a case's rounds must share, from the arms' probes or their rows."""
-    names = ("torch_version", "torch_revision", "env")
+    names = ("torch_version", "torch_revision", "torch_digest", "module_digest", "env")
     return sys.intern(" ".join(row[name] for row in by_arm for name in names if row.get(name)))
 
 

@@ -87,11 +87,12 @@ def resume(
                 Scheduler(backlog), fleet, recorder, observer, kit.arms, spec.nodes.wait, stops
             )
             fleet.demand = loop.scheduler.demand
-            nodes = fleet.start_promptly(stops.check_time)
+            drops_rows = failed and record.tally.failed and not spec.nodes.wait
+            nodes = (fleet.start if drops_rows else fleet.start_promptly)(stops.check_time)
             for node in nodes:
                 require_same_software(record, node)
                 loop.add_node(node)
-            if failed and record.tally.failed and not spec.nodes.wait and not fleet.starting:
+            if drops_rows:
                 _require_room_for_all(backlog, nodes)
             recorder.reopen(drop_failures=failed)
             _finish(loop)

@@ -52,9 +52,9 @@ class Fleet:
         self.starting: set[str] = set()
         self.demand: Callable[[], Demand] = Counter
 
-    def start(self) -> list[Ready]:
+    def start(self, check_time: Callable[[], None] = lambda: None) -> list[Ready]:
         """Starts an agent on each node, and waits until each has loaded the benchmark or failed."""
-        return self._start(math.inf, lambda: None)
+        return self._start(math.inf, check_time)
 
     def start_promptly(self, check_time: Callable[[], None]) -> list[Ready]:
         """As `start`, but slow nodes are left `starting`, and `events` says when they are ready."""

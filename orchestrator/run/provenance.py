@@ -63,9 +63,9 @@ def changed_files(record: RunRecord, kit: Kit) -> list[str]:
 def _software(ready: Ready) -> dict[str, str]:
     return {
         arm: f"torch {probe['torch_version']} ({probe['torch_revision'][:10]}, "
-        f"libraries {probe['libraries_digest'][:10]})"
+        f"libraries {probe['torch_digest']})"
         + ("" if probe["env"] == "{}" else f" with {probe['env']}")
-        + (f", and a benchmark module {it[:10]}" if (it := probe["module_digest"]) else "")
+        + (f", and a benchmark module {it}" if (it := probe["module_digest"]) else "")
         for arm, probe in ready.probes.items()
     }
 

@@ -81,6 +81,8 @@ TRIALS = pa.schema(
         "torch_path": pa.string(),
         "torch_version": pa.string(),
         "torch_revision": pa.string(),
+        "torch_digest": pa.string(),
+        "module_digest": pa.string(),
         "env": pa.string(),
         "revision": pa.string(),
         "started_at": pa.timestamp("us", tz="UTC"),

@@ -18,6 +18,7 @@ from sweeps.harness.gpu_state import describe_gpu
 from sweeps.harness.loading import build_workload, load_benchmark
 from sweeps.harness.memory import call_counting_memory, peak_resident_bytes, private_bytes
 from sweeps.harness.protocol import Message, Request
+from sweeps.harness.software import module_digest
 from sweeps.harness.stopwatch import Stopwatch
 from sweeps.harness.tensors import captured_values, describe_tensors, named_tensors, storage_bytes
 from sweeps.harness.timing import take_samples
@@ -53,6 +54,7 @@ class Measurement:
         return {
             "inputs": describe_tensors(self._inputs),
             "counters": counters or None,
+            "module_digest": module_digest(self._request.target),
             "footprint_bytes": self._footprint(),
         }
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
-import sys
-from pathlib import Path
 
 from sweeps.harness.gpu import list_gpus
 from sweeps.harness.loading import adapter, load_benchmark
 from sweeps.harness.protocol import Message, Target
-from sweeps.harness.software import libraries_digest
+from sweeps.harness.software import module_digest
 
 
 def probe(target: Target, *, gpus: bool) -> Message:
@@ -22,20 +19,7 @@ def probe(target: Target, *, gpus: bool) -> Message:
         }
     else:
         found = _signature(target)
-    return {
-        **found,
-        "gpus": list_gpus() if gpus else [],
-        "libraries_digest": libraries_digest(),
-        "module_digest": _module_digest(target),
-    }
-
-
-def _module_digest(target: Target) -> str | None:
-    """An installed module does not travel, so only its node can tell what it holds."""
-    is_users = target.kind == "module" and not target.location.startswith("sweeps.")
-    if is_users and (file := getattr(sys.modules[target.location], "__file__", None)):
-        return hashlib.sha256(Path(file).read_bytes()).hexdigest()
-    return None
+    return {**found, "gpus": list_gpus() if gpus else [], "module_digest": module_digest(target)}
 
 
 def _signature(target: Target) -> Message:

@@ -89,6 +89,19 @@ def test_resume_failed_keeps_the_failure_if_an_installed_module_changed_or_no_no
     assert project.rows() == [failure]
 
 
+def test_a_module_that_changes_during_a_run_is_not_mixed_into_it(project):
+    code = """
+        def bench():
+            with open(__file__, "a") as file:
+                print("# edited", file=file)
+            return int
+    """
+    module = project.write("site/kernels.py", code)
+    project.write_spec("kernels:bench", {"rounds": 2}, env={"PYTHONPATH": str(module.parent)})
+    assert "module was changed during the run" in project.submit(expect=4).stdout
+    assert project.journalled() == 0
+
+
 def test_a_driver_killed_during_the_merge_leaves_no_dataset_and_resume_only_merges(project):
     project.define(NOTHING, cases=[{"grid": {"index": [0, 1]}}])
     die_at_the_merge = """
@@ -201,7 +214,7 @@ def test_a_cancel_that_comes_while_resume_loads_the_benchmark_stops_the_run(proj
     first.terminate()
     finish(first, 130)
     hold.touch()
-    driver = project.start("resume", "latest")
+    driver = project.start("resume", "latest", "--json")
     wait_until(loading.exists)
     cancel = project.start("cancel", "latest")
     wait_until(lambda: list(project.store.glob("*/.cancel")))
