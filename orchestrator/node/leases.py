@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -46,8 +47,11 @@ class LeasePool:
         self._changed = threading.Condition()
         self._own_turn = threading.Lock()
         self._closed = False
+        self._cores = list(reversed(cores))  # CPU 0 serves the most interrupts, so it goes last.
         self._numa_nodes: dict[int, list[Core]] = {}
-        for core in reversed(cores):  # CPU 0 serves the most interrupts, so it goes last.
+        self._sockets: dict[int, list[Core]] = {}
+        for core in self._cores:
+            self._sockets.setdefault(core.socket, []).append(core)
             self._numa_nodes.setdefault(core.numa_node, []).append(core)
         self._name = hashlib.sha256(repr([core.id for core in cores]).encode()).hexdigest()[:12]
         self._locks = HostLocks()
@@ -126,15 +130,19 @@ class LeasePool:
 
     def _try_cores(self, count: int, lease: Lease) -> Lease | None:
         """Takes all of them or none, so that two runs never hold half of each other's."""
-        nodes = self._numa_nodes.values()
-        groups = [node for node in nodes if len(node) >= count]
-        for group in groups or [[core for node in nodes for core in node]]:
+        nodes, sockets = (
+            [group for group in groups.values() if len(group) >= count]
+            for groups in (self._numa_nodes, self._sockets)
+        )
+        for group in nodes or sockets or [self._cores]:
             taken: dict[Core, int] = {}
             for core in group:
                 if (lock := self._locks.try_lock(f"core-{core.id}")) is not None:
                     taken[core] = lock
                 if len(taken) == count:
-                    lease.cores += taken
+                    # A case that leases cores for their memory runs on the first few.
+                    share = Counter(each.numa_node for each in taken)
+                    lease.cores += sorted(taken, key=lambda c: (-share[c.numa_node], c.numa_node))
                     lease.locks += taken.values()
                     self._leased |= {core.cpu for core in taken}
                     return lease

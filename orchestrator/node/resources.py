@@ -73,7 +73,11 @@ class Resources:
                 everywhere = {core.cpu for core in self.topology.cores}
                 spare = everywhere - self._pool.leased_cpus() | {lease.cores[0].cpu}
                 # OpenMP counts CPUs when it loads, and spins less if threads outnumber them.
-                cpus = spare if len(spare) >= self._most_threads else everywhere
+                nearby = {c.cpu for c in self.topology.cores if c.socket == lease.cores[0].socket}
+                choices = (spare & nearby, spare)
+                cpus = next(
+                    (each for each in choices if len(each) >= self._most_threads), everywhere
+                )
                 yield cpus if self.topology.can_pin else None
         finally:
             self._pool.release(lease)

@@ -63,10 +63,9 @@ class Template:
         command = [
             *harness_command(arm, workspace.harness, "guardian"),
             str(theirs.fileno()),
+            ",".join(map(str, cpus or ())),
             *preload,
         ]
-        if cpus:
-            os.sched_setaffinity(0, cpus)  # of this thread, whose child inherits it
         try:
             self._process = subprocess.Popen(
                 command,

@@ -13,6 +13,7 @@ from pathlib import Path
 from orchestrator.node.cgroups import cpu_quota
 
 _USUAL_OWN_CACHE_BYTES = 2**20
+_ALIKE_CAPACITY = 0.9  # Cores of one kind differ a little in their top clock.
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Topology:
     quota: float | None = None
     can_pin: bool = True
     own_cache_bytes: int = _USUAL_OWN_CACHE_BYTES  # the largest that a core shares with no other
+    has_unused_slow_cores: bool = False
     # For `sweep doctor`:
     has_smt: bool = False
     governor: str | None = None
@@ -47,7 +49,7 @@ class Topology:
             return ["this system cannot pin threads, so trials run unpinned and will be noisier"]
         if self.quota is not None and self.quota < 1:
             return [f"a quota of {self.quota:g} CPUs will throttle trials and inflate their times"]
-        return []
+        return ["its efficiency cores are left unused"] if self.has_unused_slow_cores else []
 
 
 def detect_topology() -> Topology:
@@ -61,8 +63,9 @@ def detect_topology() -> Topology:
 
 
 def read_topology(root: Path, allowed: set[int]) -> Topology:
+    slow = allowed & _slow_cpus(root)
     cores: dict[int, Core] = {}
-    for cpu in sorted(allowed):
+    for cpu in sorted(allowed - slow or slow):
         folder = root / f"sys/devices/system/cpu/cpu{cpu}"
         # Sandboxed kernels have no topology, and then each CPU counts as a core.
         siblings = _read(folder / "topology/thread_siblings_list") or str(cpu)
@@ -81,14 +84,28 @@ def read_topology(root: Path, allowed: set[int]) -> Topology:
         key, _, value = line.partition(":")
         info.setdefault(key.strip(), " ".join(value.split()))
     return Topology(
-        _model(info),
+        _model(info) + (", efficiency cores" if slow == allowed else ""),
         list(cores.values()),
         cpu_quota(root),
         own_cache_bytes=max(own_caches, default=_USUAL_OWN_CACHE_BYTES),
         has_smt=not siblings.isdigit(),
         governor=_read(folder / "cpufreq/scaling_governor"),
         is_virtual="hypervisor" in info.get("flags", ""),
+        has_unused_slow_cores=bool(slow) and slow != allowed,
     )
+
+
+def _slow_cpus(root: Path) -> set[int]:
+    """Those of a hybrid CPU's efficiency cores. A case's time must not depend on which is free."""
+    if listed := _read(root / "sys/devices/cpu_atom/cpus"):  # Intel
+        spans = ([*map(int, span.split("-"))] for span in listed.split(","))
+        return {cpu for span in spans for cpu in range(span[0], span[-1] + 1)}
+    capacities = {  # Arm
+        int(path.parent.name[3:]): int(_read(path) or 0)
+        for path in root.glob("sys/devices/system/cpu/cpu[0-9]*/cpu_capacity")
+    }
+    least = _ALIKE_CAPACITY * max(capacities.values(), default=0)
+    return {cpu for cpu, capacity in capacities.items() if capacity < least}
 
 
 def steal_seconds(cpus: list[int]) -> float | None:

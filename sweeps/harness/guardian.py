@@ -15,8 +15,10 @@ from sweeps.harness import processes
 
 
 def main() -> None:
-    descriptor, *preload = sys.argv[1:]
+    descriptor, cpus, *preload = sys.argv[1:]
     del sys.argv[1:]  # A benchmark may parse them.
+    if cpus:  # Not inherited, since the agent's threads may be moved at any moment.
+        os.sched_setaffinity(0, map(int, cpus.split(",")))
 
     def run_template() -> NoReturn:
         from sweeps.harness import template  # This imports torch.

@@ -46,6 +46,14 @@ def test_a_lease_wider_than_a_numa_node_spans_them(pool):
     assert len(pool().acquire(3).cores) == 3
 
 
+@pytest.mark.usefixtures("pool")
+def test_a_wide_lease_keeps_to_a_socket_and_begins_with_its_fullest_numa_node():
+    wide = LeasePool([Core(cpu, cpu, cpu // 4, cpu // 8) for cpu in range(16)], 16)
+    wide.acquire(3)
+    assert [core.cpu for core in wide.acquire(5).cores] == [11, 10, 9, 8, 12]
+    assert {core.socket for core in wide.acquire(7).cores} == {0}
+
+
 def test_a_pool_uses_no_more_than_its_capacity(pool, waiting):
     cores = pool(capacity=1)
     lease = cores.acquire(1)

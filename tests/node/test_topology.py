@@ -39,6 +39,26 @@ def test_smt_siblings_are_one_core_with_one_name_under_any_mask(machine):
 
 
 @pytest.mark.parametrize(
+    "files",
+    [
+        {"cpu_atom/cpus": "2-3,6,7"},
+        {
+            f"system/cpu/cpu{cpu}/cpu_capacity": str([1024, 1000, 400, 400][cpu % 4])
+            for cpu in range(8)
+        },
+    ],
+    ids=["Intel", "Arm"],
+)
+def test_a_hybrid_cpus_two_kinds_of_core_are_never_mixed(machine, files):
+    for name, text in files.items():
+        machine.write(f"sys/devices/{name}", text)
+    whole, slow = (read_topology(machine.folder, cpus) for cpus in (set(range(8)), {2, 3}))
+    assert ([core.id for core in whole.cores], whole.model) == ([0, 1], "Some CPU 9000")
+    assert whole.notes() == ["its efficiency cores are left unused"]
+    assert (len(slow.cores), slow.model) == (2, "Some CPU 9000, efficiency cores")
+
+
+@pytest.mark.parametrize(
     ("membership", "files", "capacity"),
     [
         ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 2),
