@@ -20,6 +20,7 @@ from orchestrator.analysis.features import ObservedCase
 from orchestrator.analysis.pairs import Contest, Pair, average_by_round, judge_contests
 from orchestrator.analysis.provenance import (
     describe_builds,
+    warn_of_changed_methods,
     warn_of_sequential_pairs,
     warn_of_shared_torch,
 )
@@ -103,7 +104,7 @@ def compare_runs(
     _require_a_pair(contests)
 
     kinds_met = {kinds for *_, kinds in matches}
-    warnings = [_UNPAIRED_WARNING]
+    warnings = [_UNPAIRED_WARNING, *warn_of_changed_methods(contests)]
     if any(old and now and old != now for old, now in kinds_met):
         warnings.append("The hardware differs, so the ratios compare machines as well as code.")
     kinds_run = {kind for then, now, _ in matches for kind in (*then.by_hardware, *now.by_hardware)}

@@ -52,6 +52,24 @@ def warn_of_sequential_pairs(contests: Iterable[Contest]) -> list[str]:
     ]
 
 
+def warn_of_changed_methods(contests: Iterable[Contest]) -> list[str]:
+    def methods(side: ArmTrials) -> set[str]:
+        return {row["device_method"] for row in side.timed.values() if row["timer"] == "device"}
+
+    cases = {
+        pair.case.case_id
+        for contest in contests
+        for pair in contest.pairs
+        if len(methods(pair.baseline) | methods(pair.new)) > 1
+    }
+    if not cases:
+        return []
+    return [
+        f"The `device_method` differs among the trials of {plural(len(cases), 'case')}, such as "
+        f"{min(cases)}, which alone changes a device time."
+    ]
+
+
 def _builds_by_label(contests: Sequence[Contest]) -> dict[str, set[_Build]]:
     builds = {}
     for contest in contests:

@@ -12,7 +12,7 @@ from orchestrator.analysis.features import ObservedCase, read_layout
 
 _COLUMNS = (
     *("run_id", "case_id", "benchmark", "arm", "hardware", "params", "device", "threads", "round"),
-    *("status", "message", "median_s", "pairing", "flags"),
+    *("status", "message", "median_s", "pairing", "flags", "timer", "device_method"),
     *("python_path", "torch_version", "torch_path"),
 )
 

@@ -34,5 +34,9 @@ def list_gpus() -> list[Message]:
 def prepare(request: Request) -> None:
     """Hides every GPU but the trial's own. It works until the process first uses CUDA."""
     if request.device == "cpu" or request.gpu is not None:
-        for variable in _visibility_variables():
-            os.environ[variable] = request.gpu or "-1"
+        show_only(request.gpu)
+
+
+def show_only(selector: str | None) -> None:
+    for variable in _visibility_variables():
+        os.environ[variable] = selector or "-1"

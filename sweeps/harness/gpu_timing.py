@@ -12,6 +12,9 @@ import torch
 _BLOCK_S = 1e-3
 _MOST_CALLS_IN_GRAPH = 200
 _MOST_QUEUED_CALLS = 20  # Launches block once the driver's queue is full.
+_MOST_QUEUEING_S = 0.02
+_MOST_CAPTURING_S = 0.2
+_SHORTEST_S = 1e-7  # Events can be no time apart.
 _FIRST_HOLD_CYCLES = 200_000
 _MOST_HOLD_CYCLES = 500_000_000
 # Work on another stream escapes a capture and leaves the graph empty. A real graph saves only
@@ -41,13 +44,19 @@ class DeviceTimer:
         self._before_each = before_each
         self._start, self._end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
         self._hold_cycles = _FIRST_HOLD_CYCLES
-        fitting = 1 if before_each else max(1, round(_BLOCK_S / wall_s))
         self.method = "events"
-        self.calls_per_block = min(fitting, _MOST_QUEUED_CALLS)
+        self.calls_per_block = self._fitting(_BLOCK_S / wall_s, _MOST_QUEUED_CALLS)
         self._launch: Callable[[], Any] = self._launch_calls
         by_events = self._typical()
-        if may_capture and self.method == "events":
-            self._try_graph(min(fitting, _MOST_CALLS_IN_GRAPH), by_events)
+        if self.method != "events":
+            return
+        # A block's fixed cost is shared by its calls. Were they counted by the wall's time,
+        # quicker dispatch would look like a quicker kernel.
+        wanted = _BLOCK_S / max(by_events, _SHORTEST_S)
+        self.calls_per_block = self._fitting(wanted, _MOST_QUEUED_CALLS, _MOST_QUEUEING_S / wall_s)
+        if may_capture:
+            calls = self._fitting(wanted, _MOST_CALLS_IN_GRAPH, _MOST_CAPTURING_S / wall_s)
+            self._try_graph(calls, by_events)
 
     def block(self) -> float:
         """Seconds for one call."""
@@ -67,6 +76,9 @@ class DeviceTimer:
             if self._hold_cycles > _MOST_HOLD_CYCLES:
                 # The call waits for the GPU, so its time on the host cannot be hidden.
                 self.method, self._hold_cycles = "events_unblocked", 0
+
+    def _fitting(self, *bounds: float) -> int:
+        return 1 if self._before_each else max(1, round(min(bounds)))
 
     def _launch_calls(self) -> None:
         for _ in range(self.calls_per_block):

@@ -73,8 +73,12 @@ class Stopwatch:
         if self._device:
             figures |= {"timer": "device", "wall_s": self._wall_s, "device_s": median}
         else:
-            self._device = self._device_timer(median)
-            figures["device_s"] = self._briefly(self._device)
+            try:
+                self._device = self._device_timer(median)
+                figures["device_s"] = self._briefly(self._device)
+            except RuntimeError as error:  # A failed capture can leave torch unable to go on.
+                print(f"The device time could not be measured: {error}")
+                return figures | {"cold_l2": self._settings.cold_l2}
         return figures | {"device_method": self._device.method, "cold_l2": self._settings.cold_l2}
 
     def _device_timer(self, wall_s: float) -> DeviceTimer:

@@ -22,6 +22,7 @@ _INPUT = pa.struct(
 _STRINGS = (
     *("run_id", "case_id", "benchmark", "arm", "hardware", "params", "device", "status"),
     *("message", "node", "pairing", "python_path", "torch_version", "torch_path"),
+    *("timer", "device_method"),
 )
 SCHEMA = pa.schema(
     [

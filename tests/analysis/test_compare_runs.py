@@ -99,3 +99,10 @@ def test_a_run_without_arms_meets_each_arm_of_the_other():
 def test_runs_whose_arms_have_other_names_are_an_error():
     with pytest.raises(UsageError, match="no arm in common"):
         compare(pair("a", 1), trials("a", "x", 1) + trials("a", "y", 1))
+
+
+@pytest.mark.parametrize(("timer", "is_named"), [("device", True), ("wall", False)])
+def test_device_times_by_different_methods_get_a_warning(timer, is_named):
+    old = run("old", {"a": 1}, timer=timer, device_method="cuda_graph")
+    new = run("new", {"a": 2}, timer=timer, device_method="events")
+    assert ("`device_method` differs" in compare(old, new).warnings[-1]) == is_named

@@ -17,6 +17,7 @@ BENCHMARK = """
         return {
             "captured": lambda: x + x,
             "waits": lambda: (x + x).sum().item(),
+            "draws": lambda: torch.rand_like(x)[x > 0],
             "faults": lambda: x[beyond],
             "on the cpu": lambda: torch.ones(8),
         }[kind]
@@ -26,7 +27,7 @@ BENCHMARK = """
 @pytest.fixture(scope="module", params=[False, True], ids=["warm", "cold"])
 def rows(request, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("gpu"))
-    cases = [{"grid": {"kind": ["captured", "waits", "faults", "on the cpu"]}}]
+    cases = [{"grid": {"kind": ["captured", "waits", "draws", "faults", "on the cpu"]}}]
     measure = {"rounds": 2, "cold_l2": request.param}
     project.define(BENCHMARK, measure, cases=cases, devices=["cpu", "cuda"])
     project.submit(expect=1)
@@ -39,6 +40,10 @@ def test_a_row_has_both_times_and_names_the_method_and_the_card(rows):
     assert all(row[name] for name in ("wall_s", "device_s", "gpu_name", "gpu_uuid", "gpu_driver"))
     assert row["gpu_peak_memory_bytes"] >= 8 * 2**20
     assert rows["cuda", "waits"]["device_method"] == "events_unblocked"
+
+
+def test_a_random_call_that_cannot_be_captured_keeps_its_wall_time(rows):
+    assert rows["cuda", "draws"]["status"] == "ok"
 
 
 def test_a_cuda_fault_does_not_reach_later_trials(rows):

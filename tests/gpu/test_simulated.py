@@ -59,6 +59,13 @@ def test_device_time_leaves_out_launches_and_set_up(call, method, before_each):
 
 
 @pytest.mark.usefixtures("simulated")
+@pytest.mark.parametrize("call", [quick, refuses_capture])
+def test_a_blocks_size_does_not_follow_the_time_on_the_host(call):
+    sizes = {DeviceTimer(call, None, wall_s).calls_per_block for wall_s in (10e-6, 50e-6, 200e-6)}
+    assert len(sizes) == 1
+
+
+@pytest.mark.usefixtures("simulated")
 def test_a_call_that_waits_for_the_gpu_is_named_as_including_host_time():
     timer = DeviceTimer(waits_for_the_gpu, None, wall_s=fake_gpu.LAUNCH_S)
     assert timer.method == "events_unblocked"
