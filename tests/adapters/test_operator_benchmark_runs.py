@@ -102,11 +102,11 @@ def test_the_dashboard_is_refused_results_that_it_would_blend(tmp_path):
     project.write_spec({"operator_benchmark": "pt/blend_test.py", "only": NAME}, threads=[1, 2])
     project.submit()
     with pytest.raises(UsageError, match="cannot tell thread counts apart"):
-        export_pytorch_dashboard([Store(project.store).find("latest")], tmp_path / "out.json")
+        export_pytorch_dashboard(Store(project.store).select(), tmp_path / "out.json")
     assert not (tmp_path / "out.json").exists()
 
 
 def test_the_dashboard_is_refused_a_run_of_another_kind(tmp_path):
-    runs = [Store(REPOSITORY / "tests/store/format-1").find("latest")]
+    runs = Store(REPOSITORY / "tests/store/format-1").select()
     with pytest.raises(UsageError, match=r"only operator_benchmark files.*use \.jsonl"):
         export_pytorch_dashboard(runs, tmp_path / "out.json")

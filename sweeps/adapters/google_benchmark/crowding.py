@@ -15,7 +15,7 @@ Thread = tuple[int, int]  # the ids of its process and of itself
 _Key = TypeVar("_Key")
 
 # A busy thread gets at least this part of an equal split among the runnable ones.
-_BUSY_SHARE = 0.2
+_BUSY_SHARE = 0.5
 # Threads overlap for a moment whenever one starts another or hands work over.
 _CROWDED_SHARE = 0.1
 _LEAST_CROWDED_LOOKS = 3
