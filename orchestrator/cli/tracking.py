@@ -99,7 +99,8 @@ def _choose(found: "History", prefixes: list[str], store: str) -> "list[Series]"
     from orchestrator.case import Case, find_case
 
     cases = {Case(series.case.case_id, "{}", "", 0) for series in found.series}
-    listing = options.command_line(store, "history", found.name, "--all")
+    label = ["--label", f"nightly={found.nightly}"] if found.other_nightlies else []
+    listing = options.command_line(store, "history", found.name, *label, "--all")
     wanted = {find_case(cases, prefix, listing).case_id for prefix in prefixes}
     return [series for series in found.series if series.case.case_id in wanted]
 

@@ -12,7 +12,6 @@ from orchestrator.errors import UsageError
 from orchestrator.history.explaining import Explainer
 from orchestrator.history.model import (
     NIGHT,
-    NIGHTLY,
     Build,
     Change,
     Findings,
@@ -78,7 +77,7 @@ def _new_builds(
             run.builds[place],
             records[run.run_id].file_digests,
             [records[run.run_id].spec[key] for key in ("env", "arms")],
-            {key: value for key, value in run.labels.items() if key not in (NIGHT, NIGHTLY)},
+            {key: value for key, value in run.labels.items() if key != NIGHT},
         )
         for run in runs
         if place in run.builds

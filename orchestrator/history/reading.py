@@ -1,14 +1,12 @@
 """Reads a sweep's history from a store."""
 
-from collections.abc import Sequence
-
 from orchestrator.errors import UsageError
 from orchestrator.formatting import plural
 from orchestrator.history.findings import gather_findings
 from orchestrator.history.model import NIGHTLY, History, is_paired_check
 from orchestrator.history.reruns import with_standings
 from orchestrator.history.series import implied_params, read_series
-from orchestrator.store.runs import Listed, Selection, Store
+from orchestrator.store.runs import Selection, Store
 
 _FEWEST_RUNS = 4
 
@@ -28,11 +26,11 @@ def read_history(store: Store, selection: Selection) -> History:
         for each in listed
         if labels.items() <= each.record.labels.items() and not is_paired_check(each.record.labels)
     ]
-    by_nightly = _by_nightly(candidates)
-    nightly = nightly or max(
-        by_nightly, key=lambda n: by_nightly[n][-1].record.created_at, default=""
-    )
-    regular = by_nightly.get(nightly, [])
+    nightlies = [record.labels.get(NIGHTLY, "") for _, record in candidates]
+    if nightly is None:
+        nightly = next(filter(None, reversed(nightlies)), "")
+    # Two nightly files may measure two branches, and a daytime run may have a patched torch.
+    regular = [each for each, its in zip(candidates, nightlies, strict=True) if its == nightly]
     finished = [each for each in regular if each.record.finished_at]
     implied = implied_params(finished)
     runs, series = read_series(finished, implied)
@@ -41,7 +39,7 @@ def read_history(store: Store, selection: Selection) -> History:
         with_standings(each, listed, implied) for each in gather_findings(runs, series, records)
     ]
     left_out = {
-        "not nightly": len(candidates) - sum(map(len, by_nightly.values())),
+        "not nightly": nightlies.count("") if nightly else 0,
         "not finished": len(regular) - len(finished),
         "unreadable": len(finished) - len(runs),
     }
@@ -52,27 +50,10 @@ def read_history(store: Store, selection: Selection) -> History:
     ]
     if 0 < len(runs) < _FEWEST_RUNS and not findings:
         notes.append(f"It takes about {_FEWEST_RUNS} runs to tell a change from noise.")
-    if others := sorted(by_nightly.keys() - {nightly, ""}):
+    if others := sorted(set(nightlies) - {nightly, ""}):
+        whose = f"of the nightly file `{nightly}`" if nightly else "that no night made"
         notes.append(
-            f"These are the runs of the nightly file `{nightly}`. "
-            f"The label {NIGHTLY}={others[0]} chooses another's."
+            f"These are the runs {whose}. For others, give the label {NIGHTLY}={others[0]}."
         )
     whole = History(selection.name, runs, series, findings, notes, nightly, others)
     return whole.between(selection.since, selection.until)
-
-
-def _by_nightly(listed: Sequence[Listed]) -> dict[str, list[Listed]]:
-    """Two nightly files may measure two branches, so each has a history of its own.
-
-    The runs before a sweep's first night lead up to it. Later ones that no night made are
-    experiments, such as with a patched torch. A sweep with no night has all its runs under "".
-    """
-    nightlies = [record.labels.get(NIGHTLY, "") for _, record in listed]
-    first = next(filter(None, nightlies), "")
-    groups: dict[str, list[Listed]] = {}
-    is_scheduled = False
-    for each, nightly in zip(listed, nightlies, strict=True):
-        is_scheduled |= bool(nightly)
-        if nightly or not is_scheduled:
-            groups.setdefault(nightly or first, []).append(each)
-    return groups

@@ -34,7 +34,9 @@ def render_markdown(night: Findings) -> str:
         "\n".join([_HEADER, *map(_row, shown)]),
     ]
     if rest := len(night.changes) - len(shown):
-        blocks.append(f"And {plural(rest, 'more change')}, which `sweep history --all` lists.")
+        blocks.append(
+            f"And {plural(rest, 'more change')}, which `sweep history` lists with `--all`."
+        )
     blocks.append("\n".join(f"- {side}: {code(text)}" for side, text in versions(night)))
     blocks += [f"> **Note:** {escape(note)}" for note in night.notes]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -7,10 +7,18 @@ from fastapi import APIRouter, Query
 from orchestrator.web.cases import as_json, read_trials
 from orchestrator.web.context import SiteOf
 from orchestrator.web.nightlies import find_nightly, latest_nights, read_nights
-from orchestrator.web.queries import CasesQuery, CompareQuery, HistoryQuery, NightsQuery, RunsQuery
+from orchestrator.web.queries import (
+    CasesQuery,
+    CompareQuery,
+    HistoryQuery,
+    NightsQuery,
+    RunsQuery,
+    Strict,
+)
 from orchestrator.web.timeline import select_series
 
 Json = dict[str, Any]
+NoQuery = Annotated[Strict, Query()]
 router = APIRouter(prefix="/api")
 
 
@@ -28,7 +36,7 @@ def runs(query: Annotated[RunsQuery, Query()], site: SiteOf) -> Json:
 
 
 @router.get("/runs/{run}")
-def run(run: str, site: SiteOf) -> Json:
+def run(run: str, _: NoQuery, site: SiteOf) -> Json:
     """As `sweep status --json`. `run` is an id, a unique prefix or `latest`."""
     snapshot = site.find(run)
     return snapshot.record.overview(snapshot.state)
@@ -43,7 +51,7 @@ def cases(run: str, query: Annotated[CasesQuery, Query()], site: SiteOf) -> Json
 
 
 @router.get("/runs/{run}/cases/{case}")
-def trials(run: str, case: str, site: SiteOf) -> Json:
+def trials(run: str, case: str, _: NoQuery, site: SiteOf) -> Json:
     """A case's `trials`, with their logs. `case` is an id or a unique prefix."""
     snapshot = site.find(run)
     return {"trials": read_trials(snapshot.run, site.find_case(snapshot, case).case_id)}
@@ -64,6 +72,7 @@ def compare(query: Annotated[CompareQuery, Query()], site: SiteOf) -> Json:
 def history(query: Annotated[HistoryQuery, Query()], site: SiteOf) -> Json:
     """`series`, as `sweep history --json` prints them; their `total`; the `runs`; `warnings`."""
     found = site.history(query.selection)
+    query.found = query.found and site.find(query.found).run.run_id
     selected = select_series(found, query)
     return {
         "runs": [
@@ -77,7 +86,7 @@ def history(query: Annotated[HistoryQuery, Query()], site: SiteOf) -> Json:
 
 
 @router.get("/nights")
-def nightlies(site: SiteOf) -> Json:
+def nightlies(_: NoQuery, site: SiteOf) -> Json:
     """`nights`: the latest of each nightly file. Its `state` is `overdue` once the next is late."""
     return {"nights": [each.as_json() for each in latest_nights(site.store.storage)]}
 

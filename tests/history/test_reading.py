@@ -77,8 +77,9 @@ def test_cases_with_and_without_the_implied_param_in_one_run_stay_apart(nights):
 
 
 def test_only_finished_regular_runs_of_the_sweep_count(nights):
-    counted = [nights.add(sized()), nights.add(sized(), labels={"nightly": "a"})]
-    nights.add(sized())
+    by_day = [nights.add(sized())]
+    counted = [nights.add(sized(), labels={"nightly": "a"})]
+    by_day.append(nights.add(sized()))
     nights.add(sized(), labels={"nightly": "a"}, finished=False)
     nights.add(sized(), labels={"nightly": "a"}, name="other")
     nights.add(sized(), labels={"nightly": "a", "bisect": "x"})
@@ -86,14 +87,14 @@ def test_only_finished_regular_runs_of_the_sweep_count(nights):
     history = nights.read()
     assert [run.run_id for run in history.runs] == counted
     assert history.notes[:2] == [
-        "Left out as not nightly: 1 run.",
+        "Left out as not nightly: 2 runs.",
         "Left out as not finished: 1 run.",
     ]
+    assert [run.run_id for run in nights.read(labels={"nightly": ""}).runs] == by_day
 
 
 def test_each_nightly_file_has_a_history_of_its_own(nights):
-    release = [nights.add(sized())]
-    release += [nights.add(sized(), labels={"nightly": "release"}) for _ in range(4)]
+    release = [nights.add(sized(), labels={"nightly": "release"}) for _ in range(4)]
     main = [nights.add(sized(2.0), columns=NEW_TORCH, labels={"nightly": "main"}) for _ in range(2)]
     for labels, run_ids, other in (
         ({}, main, "release"),

@@ -56,6 +56,10 @@ def test_a_history_begins_with_the_series_that_changed(site):
     answer = site.http.get("/api/history?name=fft").json()
     changed, steady = answer["series"]
     assert (changed["params"], steady["changes"]) == ({"n": 64}, [])
+    found = changed["changes"][0]["found_run_id"]
+    assert site.http.get(f"/api/history?name=fft&found={found[:-2]}").json()["series"] == [changed]
+    assert site.http.get("/api/history?name=fft&found=r1999").status_code == 404
+    assert site.http.get("/api/nights?nmae=main").is_client_error
     assert changed["changes"][0]["began_run_id"] == site.first_slow.run_id
     assert len(changed["median_s"]) == len(answer["runs"]) == len(site.nightly)
 
