@@ -1,6 +1,6 @@
 """`sweep nightly`."""
 
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +15,7 @@ from orchestrator.formatting import plural
 from orchestrator.shipped import locate
 
 if TYPE_CHECKING:
+    from orchestrator.case import Case
     from orchestrator.nightly.nightly import Nightly
     from orchestrator.nightly.nights import Night
 
@@ -139,9 +140,11 @@ def _preview(subject: "Nightly", as_json: bool) -> ExitCode:
 def _check_sweeps(subject: "Nightly") -> list[str]:
     """Says how each spec stands, and returns those that would fail a night."""
     from orchestrator.nightly.launch import plan_entry
+    from orchestrator.nightly.optional import why_never_applies
 
     names: list[str] = []
     broken = []
+    cases_by_condition: dict[str, list[list[Case]]] = {}
     for entry in subject.file.sweeps:
         try:
             plan = plan_entry(subject, entry, names)
@@ -155,4 +158,10 @@ def _check_sweeps(subject: "Nightly") -> list[str]:
             cases = plural(len(plan.cases), "case") if plan.cases else "its benchmark's own cases"
             subject.say(f"{entry.spec}: {cases}")
             print_warnings(plan)
+            for text in (*entry.optional, *subject.file.optional):
+                cases_by_condition.setdefault(text, []).append(plan.cases)
+    for text, planned in cases_by_condition.items():
+        # A benchmark that brings its own cases has none yet.
+        if all(planned) and (why := why_never_applies(text, chain.from_iterable(planned))):
+            print_error(f"Warning: the optional condition {text} fits no case: {why}.")
     return broken

@@ -11,6 +11,7 @@ from orchestrator.reports.wording import one_line
 
 _FAILURES_SHOWN = 5
 _MESSAGE_LINES = 12
+_NOTE_CHARS = 1200
 
 
 def render_digest(nightly: Nightly, night: Night) -> str:
@@ -60,7 +61,7 @@ def _facts(nightly: Nightly, night: Night, schedule: Schedule) -> Iterator[str]:
     if missed := night.missed:
         times = " to ".join(dict.fromkeys(map(schedule.format, (missed.first, missed.last))))
         yield f"**Missed before this one: {plural(missed.count, 'night')}**, due {times}."
-    yield from map(escape, night.notes)
+    yield from (escape(note, _NOTE_CHARS) for note in night.notes)
     yield f"The next night is due at {schedule.format(night.next_due_at)}."
     if nightly.file.dashboard:
         yield f"Dashboard: {nightly.file.dashboard}"
@@ -90,7 +91,7 @@ def _sweep_blocks(nightly: Nightly, sweep: SweepResult) -> list[str]:
         "\n".join(f"    {one_line(line, TEXT_LIMIT)}" for line in lines),  # Indented, so code.
         "\n".join(failures),
         sweep.changes_markdown.strip(),
-        *(f"> **Note:** {escape(note)}" for note in sweep.notes),
+        *(f"> **Note:** {escape(note, _NOTE_CHARS)}" for note in sweep.notes),
         "\n".join(f"- {code(nightly.command(*words))}" for words in _next_steps(nightly, sweep)),
     ]
 

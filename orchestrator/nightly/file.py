@@ -6,6 +6,7 @@ import posixpath
 import re
 import shlex
 import zoneinfo
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
@@ -27,10 +28,12 @@ from orchestrator.nightly import placeholders
 from orchestrator.nightly.duration import parse_duration
 from orchestrator.nightly.nights import NIGHTLY_NAME
 from orchestrator.nightly.optional import parse_condition
+from orchestrator.nightly.placeholders import Template
 from orchestrator.spec.document import read_file
 from orchestrator.spec.fields import UNION_TAGS, Count, RelativePath, Section, Text, one_or_more
 from orchestrator.spec.overrides import SECTIONS
-from orchestrator.spec.problems import KeyProblem, SpecError, suggest
+from orchestrator.spec.problems import KeyProblem, SpecError
+from orchestrator.spec.tree import Node
 from orchestrator.spec.validation import validate
 
 _SHORTHANDS = {
@@ -42,6 +45,9 @@ _SHORTHANDS = {
 }
 _CRON_ADVICE = 'write minute, hour, day, month and weekday, as in "30 2 * * *" for 02:30 each day'
 _OWN_LABELS = ("night", "nightly", "confirms", "bisect")
+_TEXT_UNDER_SET = re.compile(
+    r"(\.sweeps)?\.set\.(name|nodes\.gpu|(nodes\.labels|(arms\.[^.]+\.)?env)\..+)"
+)
 _LONGEST_BUDGET_S = 366 * 86_400
 
 
@@ -64,7 +70,10 @@ def _check_timezone(name: str) -> str:
     wanted = name.strip().lower().replace(" ", "_")
     if wanted in known:
         return known[wanted]
-    cities = (zone for key, zone in sorted(known.items()) if key.endswith(f"/{wanted}"))
+    # Etc/GMT+2 is two hours behind GMT, which is the opposite of what people mean.
+    cities = (
+        z for key, z in sorted(known.items()) if key.endswith(f"/{wanted}") and "etc/" not in key
+    )
     raise ValueError(f"`{name}` is no time zone; write one such as {next(cities, 'Europe/Paris')}")
 
 
@@ -196,10 +205,15 @@ class NightlyFile(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        known = ["night", *self.labels]
-        for key, text in (("prepare", self.prepare), ("python", self.python)):
-            if name := placeholders.misspelt(text, known, is_command=key == "prepare"):
-                raise KeyProblem((key,), f"`{{{name}}}` is no label; {suggest(name, known)}")
+        for template in self.templates():
+            if problem := placeholders.problem(template, ["night", *self.labels]):
+                raise KeyProblem(template.key, problem)
+        if self.keep_nights and not self.name:
+            raise KeyProblem(
+                ("keep_nights",),
+                "needs a `name` that no other nightly file of the store has, as it removes runs "
+                "by that name; add one",
+            )
         for name, value in self.labels.items():
             if isinstance(value, str) and (problem := self.problem_with_label(name, value)):
                 raise KeyProblem(("labels", name), problem)
@@ -209,9 +223,17 @@ class NightlyFile(Section):
                 raise KeyProblem(("sweeps", index), f"{run[0]} is listed twice; remove one")
         return self
 
+    def templates(self) -> Iterator[Template]:
+        """Each text in which `{night}` and labels are filled in."""
+        yield from placeholders.templates_in({"prepare": self.prepare, "python": self.python}, ())
+        yield from placeholders.templates_in(self.set, ("set",))
+        for index, entry in enumerate(self.sweeps):
+            yield from placeholders.templates_in(entry.set, ("sweeps", index, "set"))
+
     def problem_with_label(self, name: str, value: str) -> str | None:
         """No quoting would hold in every command: think of `ssh host "build {revision}"`."""
-        if name not in placeholders.names_in(self.prepare) or shlex.quote(value) == value:
+        is_in_a_command = any(each.is_command and name in each.names for each in self.templates())
+        if not is_in_a_command or shlex.quote(value) == value:
             return None
         return (
             f"`prepare` uses it, so it may hold only letters, digits and @%+=:,./_- "
@@ -225,12 +247,25 @@ def load_nightly(path: Path) -> NightlyFile:
     if not isinstance(document.root.value, dict) or document.root.child("benchmark"):
         message = "a nightly file is a mapping with a `schedule`, and a list of specs as `sweeps`"
         raise SpecError([*document.problems, document.root.problem((), message)])
+    _keep_spelling(document.root, "")
     file = validate(document, NightlyFile)
     # Nobody reads a warning at night. A label is text, whatever it looks like.
     if doubts := [each for each in document.warnings if each.key[:1] != ("labels",)]:
         raise SpecError(doubts)
     file.name = file.name or _name_from(path.stem)
     return file
+
+
+def _keep_spelling(node: Node, key: str) -> None:
+    """What `set` gives a spec as text stays as it was typed: `1.10` must not become 1.1."""
+    if isinstance(node.value, dict):
+        for name, child in node.value.items():
+            _keep_spelling(child, f"{key}.{name}")
+    elif isinstance(node.value, list):
+        for child in node.value:
+            _keep_spelling(child, key)
+    elif node.value is not None and _TEXT_UNDER_SET.fullmatch(key):
+        node.value = node.text
 
 
 def _name_from(stem: str) -> str:

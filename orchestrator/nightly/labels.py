@@ -7,7 +7,6 @@ import subprocess
 from pathlib import Path
 
 from orchestrator.errors import SweepError
-from orchestrator.nightly import placeholders
 from orchestrator.nightly.launch import environment_of
 from orchestrator.nightly.nightly import Nightly
 from orchestrator.nightly.nights import Night
@@ -18,9 +17,9 @@ _LONGEST = 1000
 
 
 def settle_labels(nightly: Nightly, night: Night) -> None:
-    """Raises SweepError only for a label that the build depends on."""
+    """Raises SweepError only for a label that is filled in somewhere."""
     file = nightly.file
-    needed = placeholders.names_in(file.prepare) + placeholders.names_in(file.python)
+    needed = {name for template in file.templates() for name in template.names}
     env = os.environ | environment_of(nightly, night)
     for name, source in file.labels.items():
         try:

@@ -44,7 +44,7 @@ def overrides_of(nightly: Nightly, night: Night, entry: Entry, plan: Plan) -> di
     if file.python:
         python = os.path.expanduser(placeholders.fill(file.python, values))  # noqa: PTH111
         overrides["python"] = str(nightly.folder / python)
-    overrides |= file.set | entry.set
+    overrides |= placeholders.fill(file.set | entry.set, values)
     if "each_hardware" not in plan.spec.nodes.model_fields_set:
         overrides["nodes.each_hardware"] = True
     return overrides

@@ -1,6 +1,7 @@
 """Which cases may be skipped without failing a night."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from orchestrator.case import Case
 from orchestrator.spec.conditions import Condition
@@ -17,6 +18,24 @@ def parse_condition(text: str) -> Condition:
     return Condition(text, _AnyName())
 
 
+def why_never_applies(text: str, cases: Iterable[Case]) -> str | None:
+    """If the condition fails for every one of the cases, as with a misspelt name."""
+    condition, why = parse_condition(text), None
+    for case in cases:
+        try:
+            condition(_values(case, None))
+        except ValueError as error:
+            why = str(error)
+        else:
+            return None
+    return why
+
+
+def _values(case: Case, hardware: str | None) -> dict[str, Any]:
+    place = {"device": case.device, "threads": case.threads, "hardware": hardware or ""}
+    return case.params | place | {"tags": list(case.tags)}
+
+
 class OptionalCases:
     def __init__(self, conditions: Sequence[str]) -> None:
         self._everything = "true" in conditions
@@ -28,8 +47,7 @@ class OptionalCases:
         return all(map(self.include, cases)) if cases else self._everything
 
     def include(self, case: Case, hardware: str | None = None) -> bool:
-        place = {"device": case.device, "threads": case.threads, "hardware": hardware or ""}
-        values = case.params | place | {"tags": list(case.tags)}
+        values = _values(case, hardware)
         doubts = {}
         for text, condition in self._conditions.items():
             try:

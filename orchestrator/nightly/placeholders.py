@@ -2,24 +2,55 @@
 
 import difflib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from orchestrator.spec.problems import KeyPath, suggest
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([\w.-]+)\}")
+_OTHER_SYNTAX = re.compile(r"\$\{([\w.-]+)\}|\{\{ *([\w.-]+) *\}\}")
+_USUAL_LABEL = "revision"
 
 
-def names_in(text: str | None) -> list[str]:
-    return _PLACEHOLDER.findall(text or "")
+class Template(NamedTuple):
+    key: KeyPath
+    text: str
+
+    @property
+    def names(self) -> list[str]:
+        return _PLACEHOLDER.findall(self.text)
+
+    @property
+    def is_command(self) -> bool:
+        return self.key[-1] == "prepare"
 
 
-def misspelt(text: str | None, known: Collection[str], *, is_command: bool) -> str | None:
-    """A command may hold such as awk's `{print}`, so there only a near miss counts."""
-    for name in names_in(text):
-        if name not in known and (
-            not is_command or difflib.get_close_matches(name.lower(), known, cutoff=0.75)
-        ):
-            return name
+def templates_in(value: Any, key: KeyPath) -> Iterator[Template]:
+    if isinstance(value, str):
+        yield Template(key, value)
+    elif isinstance(value, dict | list):
+        for part, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from templates_in(each, (*key, part))
+
+
+def problem(template: Template, known: Collection[str]) -> str | None:
+    for match in _OTHER_SYNTAX.finditer(template.text):
+        if (name := match[1] or match[2]) in known:  # To a shell, `${night}` is nothing at all.
+            return f"`{match[0]}` is not filled in; write `{{{name}}}`"
+    # A command may hold such as awk's `{print}`, so outside a path only a near miss counts.
+    is_path = str(template.key[-1]).endswith("python")
+    for name in template.names:
+        is_near = difflib.get_close_matches(name.lower(), [*known, _USUAL_LABEL], cutoff=0.75)
+        if name not in known and (is_path or is_near):
+            return f"`{{{name}}}` is no label; {suggest(name, known)}"
     return None
 
 
-def fill(text: str, values: Mapping[str, str]) -> str:
-    return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), text)
+def fill(value: Any, labels: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: fill(each, labels) for key, each in value.items()}
+    if isinstance(value, list):
+        return [fill(each, labels) for each in value]
+    if isinstance(value, str):
+        return _PLACEHOLDER.sub(lambda match: labels.get(match[1], match[0]), value)
+    return value

@@ -20,7 +20,7 @@ def code_cell(lines: Iterable[str]) -> str:
     return "<br>".join(code(line) for line in lines if line).replace("|", "\\|")
 
 
-def escape(text: str) -> str:
-    escaped = re.sub(r"[\\`*_\[\]<>&|~#$!]", r"\\\g<0>", one_line(text, TEXT_LIMIT))
+def escape(text: str, limit: int = TEXT_LIMIT) -> str:
+    escaped = re.sub(r"[\\`*_\[\]<>&|~#$!]", r"\\\g<0>", one_line(text, limit))
     # GitHub finds mentions after it has removed the backslashes.
     return re.sub(r"@(?=\w)", "@&#8203;", escaped)

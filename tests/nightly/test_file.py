@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.errors import UsageError
 from orchestrator.nightly.file import load_nightly
-from orchestrator.nightly.optional import OptionalCases
+from orchestrator.nightly.optional import OptionalCases, why_never_applies
 from orchestrator.nightly.placeholders import fill
 from orchestrator.spec.loading import load_plan
 from tests.support.project import REPOSITORY
@@ -65,6 +65,13 @@ def test_a_file_may_be_typed_loosely(tmp_path):
         ("labels: {night: x}", "sweep sets this label itself"),
         ("python: /builds/{revision}/bin/python", "`{revision}` is no label"),
         ("prepare: make {nigth}", "did you mean `night`?"),
+        ("prepare: rm -rf /builds/${night}", "is not filled in; write `{night}`"),
+        ("prepare: make {{ night }}", "is not filled in; write `{night}`"),
+        ("prepare: make {revision}", "`{revision}` is no label"),
+        ("set: {python: '/builds/{nihgt}'}", "did you mean `night`?"),
+        ("labels: {flags: a b}\nset: {prepare: 'make {flags}'}", "may hold only letters"),
+        ("timezone: GMT+2", "such as Europe/Paris"),
+        ("keep_nights: 3", "needs a `name`"),
         ("time_budget: 5", "with its unit"),
         ("keep_nights: 0", "keep_nights: should be greater"),
         ("webhook: hooks.example.com/s3cr3t", "webhook: should be an address"),
@@ -87,6 +94,23 @@ def test_a_spec_is_not_taken_for_a_nightly_file():
 def test_the_braces_of_the_shell_are_left_alone():
     command = "ls ${night} {a,b} /builds/{night} | awk '{print}'"
     assert fill(command, {"night": "n1"}) == command.replace("/{night}", "/n1")
+
+
+def test_set_keeps_the_spelling_of_text_and_has_its_placeholders_filled(tmp_path):
+    line = "set: {env: {VERSION: 1.10, MASK: 010}, seed: 010, arms: {a: {python: '/b/{night}'}}}"
+    assert fill(load(tmp_path, f"{line}\n{THREE_KEYS}").set, {"night": "n1"}) == {
+        "env.VERSION": "1.10",
+        "env.MASK": "010",
+        "seed": 10,
+        "arms": {"a": {"python": "/b/n1"}},
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "fits"), [("device == 'cuda'", True), ("devcie == 'cuda'", False)]
+)
+def test_an_optional_condition_that_fits_no_case_is_found(text, fits):
+    assert (why_never_applies(text, _cases_of("stack")) is None) == fits
 
 
 def test_the_shipped_file_lists_every_shipped_spec():

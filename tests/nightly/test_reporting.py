@@ -211,7 +211,7 @@ def test_retention_removes_only_the_old_idle_runs_of_its_own_nights(tmp_path, cl
     before, old = set(nightly.store.run_ids()), {runs[0].run_id, rerun.run_id}
     assert (len(before), expired_runs(nightly)) == (9, [])
 
-    nightly = make_nightly(tmp_path, keep_nights=2)
+    nightly = make_nightly(tmp_path, name="nightly", keep_nights=2)
     with runs[1].writing():
         assert {run.run_id for run, _ in expired_runs(nightly)} == old
         night = run_once(nightly)
