@@ -1,13 +1,29 @@
 """The search's questions, answered by real paired runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from orchestrator.bisection.builds import Builds
 from orchestrator.bisection.paired import PairedRuns
 from orchestrator.bisection.search import BrokenBuild, Step
 from orchestrator.errors import UsageError
 from orchestrator.results import compare_stored
+from orchestrator.spec.model import Spec
+
+
+def settings_of_arm(spec: Spec, name: str | None) -> dict[str, Any]:
+    """The builds replace the arms, but a slowdown may show only under one arm's settings."""
+    if name in spec.arms:
+        return spec.arms[name].model_dump(include={"env", "params"})
+    if name is not None:
+        raise UsageError(f"The spec has no arm `{name}`. It has: {', '.join(spec.arms) or 'none'}.")
+    if any(arm.env or arm.params for arm in spec.arms.values()):
+        raise UsageError(
+            "The spec's arms have their own `env` or `params`. "
+            f"Say which to search with --arm: {', '.join(spec.arms)}."
+        )
+    return {}
 
 
 @dataclass
@@ -15,6 +31,7 @@ class Measurer:
     runs: PairedRuns
     builds: Builds
     arm_key: str  # `python` or `binary`
+    settings: Mapping[str, Any]  # of both arms
     selected: Sequence[str]  # the user's `--case`s
     label: str
     on_step: Callable[[Step], None]
@@ -22,7 +39,9 @@ class Measurer:
 
     def compare(self, before: int, after: int, case_ids: Sequence[str]) -> Step:
         names = self.builds.names
-        old, new = ({self.arm_key: self.builds.path(place)} for place in (before, after))
+        old, new = (
+            {**self.settings, self.arm_key: self.builds.path(place)} for place in (before, after)
+        )
         try:
             run = self.runs.submit(old, new, case_ids or self.selected, {"bisect": self.label})
         except UsageError as error:

@@ -60,6 +60,12 @@ def bisect(
     tags: options.Tags = None,
     cases: options.Cases = None,
     overrides: options.Overrides = None,
+    arm: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The spec's arm whose `env` and `params` both sides get."
+        ),
+    ] = None,
     address: options.Address = None,
     store: options.StoreLocation = DEFAULT_STORE,
     as_json: options.AsJson = False,
@@ -79,11 +85,12 @@ def bisect(
     from orchestrator.bisection import wording
     from orchestrator.bisection.builds import CommitBuilds, ListedBuilds, default_folder
     from orchestrator.bisection.git import list_commits
-    from orchestrator.bisection.measuring import Measurer
+    from orchestrator.bisection.measuring import Measurer, settings_of_arm
     from orchestrator.bisection.paired import PairedRuns
     from orchestrator.bisection.search import Search
     from orchestrator.store.runs import Store
 
+    settings = settings_of_arm(planned.spec, arm)
     console = make_console(stderr=as_json)
 
     def say(text: str) -> None:
@@ -106,7 +113,8 @@ def bisect(
     scope = {"SWEEP_PREPARE_SCOPE": f"bisect-{label}"}
     runs = PairedRuns(Store(store), spec, chosen, address, scope, _warnings_once(console))
     is_binary = getattr(planned.spec.benchmark, "google_benchmark", None)
-    measurer = Measurer(runs, builds, "binary" if is_binary else "python", cases or [], label, show)
+    arm_key = "binary" if is_binary else "python"
+    measurer = Measurer(runs, builds, arm_key, settings, cases or [], label, show)
     search = Search(
         len(builds.names),
         measurer.compare,

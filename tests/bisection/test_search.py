@@ -8,7 +8,10 @@ import pytest
 
 from orchestrator.bisection import wording
 from orchestrator.bisection.builds import ListedBuilds
+from orchestrator.bisection.measuring import settings_of_arm
 from orchestrator.bisection.search import BrokenBuild, Search, Step
+from orchestrator.errors import UsageError
+from orchestrator.spec.model import Spec
 from tests.analysis.datasets import compare, trial
 
 
@@ -121,3 +124,12 @@ def test_only_the_worst_of_many_slower_cases_are_followed():
     bench = Bench(**{f"c{number:02}": [1, 1, 2 + number] for number in range(40)})
     assert bench.asked[1][2] == [f"c{number:02}" for number in range(4, 40)]
     assert "Of the 40 slower cases" in bench.words
+
+
+def test_a_search_takes_the_settings_of_the_arm_that_is_named():
+    arms = {"eager": {"python": "a"}, "fused": {"params": {"fused": True}}}
+    spec = Spec.model_validate({"benchmark": "fft", "arms": arms})
+    assert settings_of_arm(spec, "fused") == {"env": {}, "params": {"fused": True}}
+    for name, message in ((None, "--arm: eager, fused"), ("fussed", "no arm `fussed`")):
+        with pytest.raises(UsageError, match=message):
+            settings_of_arm(spec, name)
