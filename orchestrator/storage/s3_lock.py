@@ -8,8 +8,10 @@ import json
 import os
 import secrets
 import socket
+import sys
 import threading
 import time
+from pathlib import Path
 
 from orchestrator.errors import SweepError
 from orchestrator.storage.base import Locked
@@ -20,11 +22,19 @@ EXPIRES_AFTER_S = 20.0
 _RELEASED = b""
 
 
+def pid_space() -> str:
+    """Where this process's id means something. Containers can share a host's name, but not ids."""
+    if sys.platform != "linux":
+        return socket.gethostname()
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').stat().st_ino}"
+
+
 def is_held(version: Version | None) -> bool:
     if version is None or version.content == _RELEASED or version.age_s > EXPIRES_AFTER_S:
         return False
     holder = json.loads(version.content)
-    return holder["host"] != socket.gethostname() or _is_alive(holder["pid"])
+    return holder["host"] != pid_space() or _is_alive(holder["pid"])
 
 
 class S3Lock:
@@ -75,7 +85,7 @@ class S3Lock:
 
     def _put_over(self, etag: str | None) -> str | None:
         nonce = f"{self._token}-{secrets.token_hex(8)}"  # so that each version has its own ETag
-        holder = {"host": socket.gethostname(), "pid": os.getpid(), "nonce": nonce}
+        holder = {"host": pid_space(), "pid": os.getpid(), "nonce": nonce}
         return self._bucket.put_if(self._key, json.dumps(holder).encode(), etag)
 
     def _keep(self) -> None:

@@ -131,9 +131,9 @@ def test_on_s3_a_writer_that_is_interrupted_in_a_request_can_still_save(s3, monk
     assert (storage.read("run/record"), storage.is_locked("run/.lock")) == (b"interrupted", False)
 
 
-def test_on_s3_a_dead_holder_is_known_at_once_only_on_its_own_host(s3):
+def test_on_s3_a_dead_holder_is_known_at_once_only_where_its_pid_has_meaning(s3):
     storage = open_storage(s3)
-    for host, is_held in ((socket.gethostname(), False), ("elsewhere", True)):
+    for host, is_held in ((s3_lock.pid_space(), False), (socket.gethostname(), True)):
         storage.put("run/.lock", json.dumps({"host": host, "pid": 2**22 + 1}).encode())
         assert storage.is_locked("run/.lock") == is_held
 
