@@ -56,7 +56,17 @@ def repro(
     )
 
 
-def doctor(address: options.Address = None, as_json: options.AsJson = False) -> None:
+def doctor(
+    address: Annotated[
+        str | None,
+        typer.Option(
+            "--address",
+            metavar="ADDRESS",
+            help="A Ray head as host:port, or `local`. Default: as for `submit`.",
+        ),
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
     """Report each node's topology, settings, noise and versions, with advice.
 
     Example: `sweep doctor --address head:6379`

@@ -41,6 +41,8 @@ def _check_param_name(name: str) -> str:
     if name in ("device", "threads"):
         key = "devices" if name == "device" else name
         raise ValueError(f"`{name}` is not a param; list its values under the top-level `{key}`")
+    if name in ("where", "tags"):
+        raise ValueError(f"`{name}` is a key of the block, not a param; indent it as far as `grid`")
     if not name.isidentifier():
         raise ValueError("a param's name must be a Python identifier, such as `batch_size`")
     return name

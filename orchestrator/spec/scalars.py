@@ -45,7 +45,9 @@ def read_scalar(text: str) -> Any:
         if _FLOAT.fullmatch(text) and math.isfinite(number := float(text)):
             return number
         if _FLOAT.fullmatch(text) or _NOT_FINITE.fullmatch(text):
-            raise ValueError(f'{text} is not a finite number; pass "inf" and call float() on it')
+            raise ValueError(
+                f'{text} is not a finite number; quote it if it is text, or pass "inf" to float()'
+            )
     if text.startswith(("\u201c", "\u201d", "\u201e", "\u2018", "\u2019", "\xab")):
         raise ValueError('typographic quotes would become part of the value; use plain "quotes"')
     if re.match(r"\([-0-9]", text):

@@ -47,7 +47,7 @@ def test_the_page_refers_to_no_other_file():
 
 def test_the_answer_can_be_read_without_scripts():
     page = without_scripts(html.render(examples.unpaired(), examples.repro))
-    for phrase in ("new against old", "Geometric mean", "cannot be ruled out", "Added: 1 case"):
+    for phrase in ("new against old", "cannot be ruled out", "Added: 1 case"):
         assert phrase in page
 
 

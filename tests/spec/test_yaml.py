@@ -209,3 +209,8 @@ def test_an_override_of_a_section_keeps_its_other_keys_unless_it_is_empty(plan):
 def test_a_bad_override_is_blamed_on_the_flag(problems):
     [problem] = problems("measure: {rounds: 2}", "measure.rounds=many")
     assert problem.startswith("--set measure.rounds=many: measure.rounds: should be a whole number")
+
+
+def test_a_blocks_key_that_is_indented_too_far_is_not_taken_for_a_param(problems):
+    [problem] = problems("cases:\n  - grid:\n      n: [1, 2]\n      where: n > 1")
+    assert "`where` is a key of the block" in problem
