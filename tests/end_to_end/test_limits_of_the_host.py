@@ -101,7 +101,8 @@ def test_a_full_disk_is_a_clear_error_and_loses_no_recorded_row(project):
         errors = project.submit(expect=4).stderr
         assert "No space left on device" in errors
         assert "sweep resume" in errors
-        before = orchestrator.load(store=project.store)
+        with pytest.warns(UserWarning, match="has not finished"):
+            before = orchestrator.load(store=project.store)
         assert 0 < len(before) == project.journalled() < 60
         subprocess.run(["mount", "-o", "remount,size=16m", project.store], check=True)
         project.sweep("resume", "latest")

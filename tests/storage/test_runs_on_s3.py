@@ -1,5 +1,7 @@
 import signal
 
+import pytest
+
 import orchestrator
 from orchestrator.store.runs import Store
 from tests.support.project import finish, wait_until
@@ -23,7 +25,8 @@ def test_a_killed_run_on_s3_is_never_seen_as_finished_and_resumes_to_each_trial_
     driver.kill()
     finish(driver, -signal.SIGKILL)
     assert run.state() == "interrupted"
-    before = orchestrator.load(store=s3).to_pylist()
+    with pytest.warns(UserWarning, match="has not finished"):
+        before = orchestrator.load(store=s3).to_pylist()
     assert 0 < len(before) < 20
 
     gate.touch()
