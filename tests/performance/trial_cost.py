@@ -1,6 +1,8 @@
 """What one more isolated trial costs on one core, beside a bare fork and other tools.
 
 python -m tests.performance.trial_cost
+
+A shared machine's speed moves, so each turn is set against the bare forks just before and after it.
 """
 
 import os
@@ -17,7 +19,8 @@ from tests.support.project import Project
 
 ONE_CORE = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
 TRIALS = 300
-REPEATS = 5
+TURNS = 7
+TURNS_OF_RIVALS = 3
 
 BENCHMARK = """
 import torch
@@ -107,7 +110,6 @@ def asv(folder):
 
 
 METHODS = {
-    "A bare fork and the same call": lambda folder: script(folder, BARE_FORK),
     "sweep": sweep,
     "sweep, through Ray": lambda folder: sweep(folder, "--address", "local"),
     "asv's fork server": asv,
@@ -118,16 +120,34 @@ METHODS = {
 }
 
 
+def measure(method):
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
+        return method(Path(folder))
+
+
+def bare_fork():
+    return measure(lambda folder: script(folder, BARE_FORK))
+
+
 def main():
-    costs = {name: [] for name in METHODS}
-    for _ in range(REPEATS):
+    forks = [bare_fork()]
+    costs, ratios = ({name: [] for name in METHODS} for _ in range(2))
+    for turn in range(TURNS):
         for name, method in METHODS.items():
-            with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
-                costs[name].append(method(Path(folder)))
-    fork, ours, *_ = map(statistics.median, costs.values())
-    print("| Method | One more trial | Over a bare fork | Over sweep |\n|---|--:|--:|--:|")
-    for name, cost in zip(costs, map(statistics.median, costs.values()), strict=True):
-        print(f"| {name} | {cost * 1e3:,.1f} ms | {cost / fork:.2f} | {cost / ours:.2f} |")
+            if name.startswith("sweep") or turn < TURNS_OF_RIVALS:
+                costs[name].append(measure(method))
+                forks.append(bare_fork())
+                ratios[name].append(costs[name][-1] / statistics.fmean(forks[-2:]))
+    print("| Method | One more trial | Over a bare fork | In single turns | Over sweep |")
+    print("|---|--:|--:|--:|--:|")
+    print(f"| A bare fork and the same call | {statistics.median(forks) * 1e3:.1f} ms | | | |")
+    for name, each in ratios.items():
+        ratio = statistics.median(each)
+        print(
+            f"| {name} | {statistics.median(costs[name]) * 1e3:,.1f} ms | {ratio:.2f} "
+            f"| {min(each):.2f} to {max(each):.2f} "
+            f"| {ratio / statistics.median(ratios['sweep']):.2f} |"
+        )
 
 
 if __name__ == "__main__":
