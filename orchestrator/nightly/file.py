@@ -28,7 +28,7 @@ from orchestrator.nightly import placeholders
 from orchestrator.nightly.duration import parse_duration
 from orchestrator.nightly.nights import NIGHTLY_NAME
 from orchestrator.nightly.optional import parse_condition
-from orchestrator.nightly.placeholders import Template
+from orchestrator.nightly.placeholders import Fillable
 from orchestrator.spec.document import read_file
 from orchestrator.spec.fields import UNION_TAGS, Count, RelativePath, Section, Text, one_or_more
 from orchestrator.spec.overrides import SECTIONS
@@ -205,9 +205,9 @@ class NightlyFile(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for template in self.templates():
-            if problem := placeholders.problem(template, ["night", *self.labels]):
-                raise KeyProblem(template.key, problem)
+        for fillable in self.fillables():
+            if problem := placeholders.problem(fillable, ["night", *self.labels]):
+                raise KeyProblem(fillable.key, problem)
         if self.keep_nights and not self.name:
             raise KeyProblem(
                 ("keep_nights",),
@@ -223,16 +223,15 @@ class NightlyFile(Section):
                 raise KeyProblem(("sweeps", index), f"{run[0]} is listed twice; remove one")
         return self
 
-    def templates(self) -> Iterator[Template]:
-        """Each text in which `{night}` and labels are filled in."""
-        yield from placeholders.templates_in({"prepare": self.prepare, "python": self.python}, ())
-        yield from placeholders.templates_in(self.set, ("set",))
+    def fillables(self) -> Iterator[Fillable]:
+        yield from placeholders.fillables_in({"prepare": self.prepare, "python": self.python}, ())
+        yield from placeholders.fillables_in(self.set, ("set",))
         for index, entry in enumerate(self.sweeps):
-            yield from placeholders.templates_in(entry.set, ("sweeps", index, "set"))
+            yield from placeholders.fillables_in(entry.set, ("sweeps", index, "set"))
 
     def problem_with_label(self, name: str, value: str) -> str | None:
         """No quoting would hold in every command: think of `ssh host "build {revision}"`."""
-        is_in_a_command = any(each.is_command and name in each.names for each in self.templates())
+        is_in_a_command = any(each.is_command and name in each.names for each in self.fillables())
         if not is_in_a_command or shlex.quote(value) == value:
             return None
         return (

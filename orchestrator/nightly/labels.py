@@ -19,7 +19,7 @@ _LONGEST = 1000
 def settle_labels(nightly: Nightly, night: Night) -> None:
     """Raises SweepError only for a label that is filled in somewhere."""
     file = nightly.file
-    needed = {name for template in file.templates() for name in template.names}
+    needed = {name for fillable in file.fillables() for name in fillable.names}
     env = os.environ | environment_of(nightly, night)
     for name, source in file.labels.items():
         try:

@@ -12,7 +12,9 @@ _OTHER_SYNTAX = re.compile(r"\$\{([\w.-]+)\}|\{\{ *([\w.-]+) *\}\}")
 _USUAL_LABEL = "revision"
 
 
-class Template(NamedTuple):
+class Fillable(NamedTuple):
+    """A text of the file in which placeholders are filled in."""
+
     key: KeyPath
     text: str
 
@@ -25,21 +27,21 @@ class Template(NamedTuple):
         return self.key[-1] == "prepare"
 
 
-def templates_in(value: Any, key: KeyPath) -> Iterator[Template]:
+def fillables_in(value: Any, key: KeyPath) -> Iterator[Fillable]:
     if isinstance(value, str):
-        yield Template(key, value)
+        yield Fillable(key, value)
     elif isinstance(value, dict | list):
         for part, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from templates_in(each, (*key, part))
+            yield from fillables_in(each, (*key, part))
 
 
-def problem(template: Template, known: Collection[str]) -> str | None:
-    for match in _OTHER_SYNTAX.finditer(template.text):
+def problem(fillable: Fillable, known: Collection[str]) -> str | None:
+    for match in _OTHER_SYNTAX.finditer(fillable.text):
         if (name := match[1] or match[2]) in known:  # To a shell, `${night}` is nothing at all.
             return f"`{match[0]}` is not filled in; write `{{{name}}}`"
     # A command may hold such as awk's `{print}`, so outside a path only a near miss counts.
-    is_path = str(template.key[-1]).endswith("python")
-    for name in template.names:
+    is_path = str(fillable.key[-1]).endswith("python")
+    for name in fillable.names:
         is_near = difflib.get_close_matches(name.lower(), [*known, _USUAL_LABEL], cutoff=0.75)
         if name not in known and (is_path or is_near):
             return f"`{{{name}}}` is no label; {suggest(name, known)}"
