@@ -185,7 +185,8 @@ class Backlog:
             lambda need: need.build is None and not any(map(need.fits, self._offers_seen))
         )
         self.outcomes["skipped"] += len(misfits)
-        self._unplaced.update(each.case.case_id for each in misfits if each.hardware is None)
+        if self.each_hardware:
+            self._unplaced.update(each.case.case_id for each in misfits if each.hardware is None)
         reasons = {need: self._why_not(need) for need in {each.need for each in misfits}}
         return [(each, reasons[each.need]) for each in misfits]
 
