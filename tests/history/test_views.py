@@ -23,7 +23,7 @@ def nights(tmp_path_factory):
         nights.add(times | {case(n=0): None if day == 2 else 1.0}, labels={"night": f"night-{day}"})
     times |= {CONFIRMED: 2.0, ODD: 1.5, case(n=5): 0.5}
     found = nights.add(times, columns={"torch_version": "2.14.0"}, labels={"night": "night-5"})
-    nights.rerun(found, {CONFIRMED: [1.1] * 6})
+    nights.rerun(found, {CONFIRMED: [1.099, 1.101] * 3})
     return nights
 
 
@@ -71,7 +71,8 @@ def test_json_is_a_line_for_each_series_and_nothing_else(nights, tmp_path):
     assert list(line["median_s"].values()) == [1, 1, 1, 1, 2]
     [change] = line["changes"]
     assert (change["standing"], change["found_run_id"]) == ("confirmed", max(line["median_s"]))
-    assert (change["ratio"], change["unpaired_ratio"]) == pytest.approx((1.1, 2))
+    assert change["ci_low"] < change["ratio"] == pytest.approx(1.1)
+    assert change["unpaired_ratio"] == pytest.approx(2)
 
 
 @pytest.mark.parametrize(

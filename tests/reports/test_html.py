@@ -46,6 +46,7 @@ def test_the_page_refers_to_no_other_file():
 
 
 def test_the_answer_can_be_read_without_scripts():
+    assert "Geometric mean" in without_scripts(html.render(examples.planted(), examples.repro))
     page = without_scripts(html.render(examples.unpaired(), examples.repro))
     for phrase in ("new against old", "cannot be ruled out", "Added: 1 case"):
         assert phrase in page
