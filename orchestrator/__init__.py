@@ -1,6 +1,6 @@
 """Submit a sweep and load its results from Python. Nothing else in this package is public."""
 
 from orchestrator.api import load, submit
-from orchestrator.errors import SweepError
+from orchestrator.model.errors import SweepError
 
 __all__ = ["SweepError", "load", "submit"]

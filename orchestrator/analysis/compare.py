@@ -7,26 +7,24 @@ from itertools import product
 
 import pyarrow as pa
 
-from orchestrator.analysis.comparison import Comparison, Side
 from orchestrator.analysis.estimate import (
-    Estimate,
     estimate_mean,
     estimate_paired,
     estimate_unpaired,
     plan_looks,
     round_log_ratio,
 )
-from orchestrator.analysis.features import ObservedCase
-from orchestrator.analysis.pairs import Contest, Pair, average_by_round, judge_contests
+from orchestrator.analysis.pairs import ArmPairs, Pair, average_by_round, judge_arms
 from orchestrator.analysis.provenance import (
-    describe_builds,
+    describe_sides,
     warn_of_changed_methods,
     warn_of_sequential_pairs,
     warn_of_shared_torch,
 )
 from orchestrator.analysis.trials import ArmTrials, CaseTrials, group_trials
-from orchestrator.errors import UsageError
-from orchestrator.node.messages import DEFAULT_ARM
+from orchestrator.model.arm import DEFAULT_ARM
+from orchestrator.model.comparison import Comparison, Estimate, ObservedCase, Side
+from orchestrator.model.errors import UsageError
 
 _UNPAIRED_WARNING = (
     "These runs are unpaired: they were measured at different times, so drift of the machine "
@@ -45,7 +43,7 @@ def compare_arms(
     run_id, baseline = _first(table, "run_id"), arms[0]
     looks = plan_looks(rounds, max_rounds)
     cases = group_trials(table)
-    contests = []
+    compared = []
     for arm in arms[1:]:
         pairs = [
             _measure_paired(
@@ -58,17 +56,17 @@ def compare_arms(
             for trials in cases.values()
             for hardware, by_arm in trials.by_hardware.items()
         ]
-        contests.append(
-            Contest(arm, Side(run_id, baseline), Side(run_id, arm), baseline, arm, pairs)
+        compared.append(
+            ArmPairs(arm, Side(run_id, baseline), Side(run_id, arm), baseline, arm, pairs)
         )
-    _require_a_pair(contests)
+    _require_a_pair(compared)
     return Comparison(
         benchmark=_first(table, "benchmark"),
         paired=True,
         margin=margin,
-        arms=judge_contests(contests, margin, _paired_mean_over_rounds),
-        builds=describe_builds(contests),
-        warnings=[*warn_of_shared_torch(contests), *warn_of_sequential_pairs(contests)],
+        arms=judge_arms(compared, margin, _paired_mean_over_rounds),
+        builds=describe_sides(compared),
+        warnings=[*warn_of_shared_torch(compared), *warn_of_sequential_pairs(compared)],
     )
 
 
@@ -87,7 +85,7 @@ def compare_runs(
     ]
     old_arms, new_arms = (sorted(table["arm"].unique().to_pylist()) for table in (baseline, new))
     arms_met = _match_arms(old_arms, new_arms)
-    contests = []
+    compared = []
     for old_arm, new_arm in arms_met:
         pairs = [
             _measure_unpaired(
@@ -100,11 +98,11 @@ def compare_runs(
         ]
         sides = Side(_first(baseline, "run_id"), old_arm), Side(_first(new, "run_id"), new_arm)
         arm = old_arm if len(old_arms) > len(new_arms) else new_arm
-        contests.append(Contest(arm, *sides, _run_label(sides[0]), _run_label(sides[1]), pairs))
-    _require_a_pair(contests)
+        compared.append(ArmPairs(arm, *sides, _run_label(sides[0]), _run_label(sides[1]), pairs))
+    _require_a_pair(compared)
 
     kinds_met = {kinds for *_, kinds in matches}
-    warnings = [_UNPAIRED_WARNING, *warn_of_changed_methods(contests)]
+    warnings = [_UNPAIRED_WARNING, *warn_of_changed_methods(compared)]
     if any(old and now and old != now for old, now in kinds_met):
         warnings.append("The hardware differs, so the ratios compare machines as well as code.")
     kinds_run = {kind for then, now, _ in matches for kind in (*then.by_hardware, *now.by_hardware)}
@@ -115,8 +113,8 @@ def compare_runs(
         benchmark=_first(new, "benchmark"),
         paired=False,
         margin=margin,
-        arms=judge_contests(contests, margin, _unpaired_mean_over_rounds),
-        builds=describe_builds(contests),
+        arms=judge_arms(compared, margin, _unpaired_mean_over_rounds),
+        builds=describe_sides(compared),
         warnings=warnings,
         added=[trials.case for case_id, trials in after.items() if case_id not in before],
         removed=[trials.case for case_id, trials in before.items() if case_id not in after],
@@ -206,8 +204,10 @@ def _log_times(trials: ArmTrials) -> dict[int, float]:
     return {index: math.log(trials.timed[index]["median_s"]) for index in sorted(trials.timed)}
 
 
-def _require_a_pair(contests: Iterable[Contest]) -> None:
-    if not any(pair.estimate or pair.has_failed for contest in contests for pair in contest.pairs):
+def _require_a_pair(compared: Iterable[ArmPairs]) -> None:
+    if not any(
+        pair.estimate or pair.has_failed for arm_pairs in compared for pair in arm_pairs.pairs
+    ):
         raise UsageError(
             "Nothing to compare: no case was timed on both sides. "
             "Cases match when their benchmark, params, device and threads do."

@@ -4,49 +4,18 @@ Everything is in log ratios, new over baseline, so that swapping the arms only f
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from enum import StrEnum
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
 
-Row = Mapping[str, Any]
+from orchestrator.model.comparison import Estimate, Verdict
+from orchestrator.model.row import Row
 
 # Both the false-discovery rate and the share of intervals that may miss.
 ERROR_RATE = 0.05
 _LOOK_GROWTH = 1.6
 _ROUNDS_PER_TRIM = 10
-
-
-class Verdict(StrEnum):
-    SLOWER = "slower"
-    FASTER = "faster"
-    SAME = "same"
-    INCONCLUSIVE = "inconclusive"
-    FAILED = "failed"
-
-
-@dataclass(frozen=True, slots=True)
-class Estimate:
-    """A log ratio with its interval, which is unbounded when the spread is unknown."""
-
-    log_ratio: float
-    log_low: float = -math.inf
-    log_high: float = math.inf
-    p_value: float = 1.0
-
-    @property
-    def ratio(self) -> float:
-        return math.exp(self.log_ratio)
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        if math.isinf(self.log_high):
-            return None
-        # Two rounds that disagree wildly give a bound beyond the largest float.
-        return math.exp(self.log_low), math.exp(min(self.log_high, 700))
 
 
 def plan_looks(rounds: int, max_rounds: int) -> tuple[int, ...]:

@@ -9,10 +9,10 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.analysis.estimate import Estimate, Verdict
 from orchestrator.analysis.features import Features
 from orchestrator.analysis.regions import Mask, Region, RegionFinder
-from orchestrator.formatting import plural
+from orchestrator.model.comparison import Estimate, Verdict
+from orchestrator.model.formatting import plural
 
 _MAX_LINES = 2
 _CHANGES = {Verdict.SLOWER: 1, Verdict.FASTER: -1}

@@ -1,38 +1,14 @@
 """What is known of a case before it is timed: its params, and the layout of its inputs."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.formatting import format_params, separate_params
+from orchestrator.model.comparison import Layout, ObservedCase
+from orchestrator.model.formatting import format_params, separate_params
 from sweeps.layout import is_layout
 
 _SIZE_PARAMS = ("shape", "size", "n")
-
-
-@dataclass(frozen=True, slots=True)
-class Layout:
-    """The shape of a case's largest input, and whether all inputs are contiguous, if known."""
-
-    shape: tuple[int, ...]
-    contiguous: bool | None = None
-    dtype: str | None = None
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-
-@dataclass(frozen=True, slots=True)
-class ObservedCase:
-    """A case as its rows show it, with the layout that its inputs really had."""
-
-    case_id: str
-    params: Mapping[str, Any]
-    device: str
-    threads: int
-    layout: Layout | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,12 +7,20 @@ from dataclasses import dataclass, field, replace
 
 from scipy import stats
 
-from orchestrator.analysis.comparison import ArmComparison, CaseResult, GeometricMean, Side
-from orchestrator.analysis.estimate import ERROR_RATE, Estimate, Verdict, judge
+from orchestrator.analysis.estimate import ERROR_RATE, judge
 from orchestrator.analysis.explain import Observation, explain
-from orchestrator.analysis.features import ObservedCase, case_features
+from orchestrator.analysis.features import case_features
 from orchestrator.analysis.summary import usual_flags
 from orchestrator.analysis.trials import ArmTrials
+from orchestrator.model.comparison import (
+    ArmComparison,
+    CaseResult,
+    Estimate,
+    GeometricMean,
+    ObservedCase,
+    Side,
+    Verdict,
+)
 
 
 @dataclass(slots=True)
@@ -35,7 +43,7 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Contest:
+class ArmPairs:
     """Every pair of one arm against its baseline."""
 
     arm: str
@@ -46,19 +54,19 @@ class Contest:
     pairs: Sequence[Pair]
 
 
-def judge_contests(
-    contests: Sequence[Contest], margin: float, mean_over_rounds: Callable[[list[Pair]], Estimate]
+def judge_arms(
+    compared: Sequence[ArmPairs], margin: float, mean_over_rounds: Callable[[list[Pair]], Estimate]
 ) -> list[ArmComparison]:
-    p_values = [p.estimate.p_value for contest in contests for p in contest.pairs if p.estimate]
+    p_values = [p.estimate.p_value for arm_pairs in compared for p in arm_pairs.pairs if p.estimate]
     adjusted = stats.false_discovery_control(p_values) if p_values else []
     threshold = max(
         (p for p, q in zip(p_values, adjusted, strict=True) if q <= ERROR_RATE), default=-1.0
     )
     arms = []
-    for contest in contests:
+    for arm_pairs in compared:
         results = [
-            replace(_result(contest, pair, threshold, margin), across=pair.across)
-            for pair in contest.pairs
+            replace(_result(arm_pairs, pair, threshold, margin), across=pair.across)
+            for pair in arm_pairs.pairs
         ]
         results.sort(key=lambda r: -r.estimate.log_ratio if r.estimate else math.inf)
         observations = [
@@ -66,8 +74,8 @@ def judge_contests(
             for r in results
             if r.estimate
         ]
-        means = _geometric_means(contest.pairs, mean_over_rounds)
-        labels = contest.arm, contest.new_label, contest.baseline_label
+        means = _geometric_means(arm_pairs.pairs, mean_over_rounds)
+        labels = arm_pairs.arm, arm_pairs.new_label, arm_pairs.baseline_label
         arms.append(ArmComparison(*labels, results, means, explain(observations)))
     return arms
 
@@ -102,15 +110,15 @@ def _geometric_means(
     return means
 
 
-def _result(contest: Contest, pair: Pair, threshold: float, margin: float) -> CaseResult:
+def _result(arm_pairs: ArmPairs, pair: Pair, threshold: float, margin: float) -> CaseResult:
     if pair.estimate is None:
-        return _unmeasured(contest, pair)
+        return _unmeasured(arm_pairs, pair)
     flags = {*usual_flags(pair.baseline.timed.values()), *usual_flags(pair.new.timed.values())}
     return CaseResult(
         pair.case,
         pair.hardware,
         judge(pair.estimate, significant=pair.estimate.p_value <= threshold, margin=margin),
-        contest.new,
+        arm_pairs.new,
         pair.estimate,
         pair.rounds,
         baseline_s=statistics.median(row["median_s"] for row in pair.baseline.timed.values()),
@@ -119,12 +127,12 @@ def _result(contest: Contest, pair: Pair, threshold: float, margin: float) -> Ca
     )
 
 
-def _unmeasured(contest: Contest, pair: Pair) -> CaseResult:
+def _unmeasured(arm_pairs: ArmPairs, pair: Pair) -> CaseResult:
     for row, side, label in (
-        (pair.new.failure, contest.new, contest.new_label),
-        (pair.baseline.failure, contest.baseline, contest.baseline_label),
-        (pair.new.skip, contest.new, contest.new_label),
-        (pair.baseline.skip, contest.baseline, contest.baseline_label),
+        (pair.new.failure, arm_pairs.new, arm_pairs.new_label),
+        (pair.baseline.failure, arm_pairs.baseline, arm_pairs.baseline_label),
+        (pair.new.skip, arm_pairs.new, arm_pairs.new_label),
+        (pair.baseline.skip, arm_pairs.baseline, arm_pairs.baseline_label),
     ):
         if row:
             message = f"{row['status']} in {label}: {row['message'] or 'no message'}"
@@ -134,4 +142,6 @@ def _unmeasured(contest: Contest, pair: Pair) -> CaseResult:
                 pair.case, pair.hardware, verdict, side, message=message, skipped=skipped
             )
     message = "no round was timed on both sides"
-    return CaseResult(pair.case, pair.hardware, Verdict.INCONCLUSIVE, contest.new, message=message)
+    return CaseResult(
+        pair.case, pair.hardware, Verdict.INCONCLUSIVE, arm_pairs.new, message=message
+    )

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
-from orchestrator.errors import UsageError
-from orchestrator.formatting import format_params
+from orchestrator.model.errors import UsageError
+from orchestrator.model.formatting import format_params
 
 Spec = Mapping[str, Any]
 _FILES_NAMED = 3
@@ -13,7 +13,7 @@ _FILES_NAMED = 3
 
 def differing_settings(baseline: Spec, new: Spec) -> Iterator[str]:
     """Warnings for two runs that were set up differently. Raises if they timed different things."""
-    on_gpus = "cuda" in baseline["devices"] and "cuda" in new["devices"]
+    on_gpus = (set(baseline["devices"]) - {"cpu"}) & set(new["devices"])
     for key in ("gpu_time", "cold_l2", "min_time", "warmup", "packing"):
         before, after = baseline["measure"][key], new["measure"][key]
         difference = f"The runs differ in `measure.{key}` ({before}, then {after})"
@@ -31,7 +31,7 @@ def differing_settings(baseline: Spec, new: Spec) -> Iterator[str]:
 
 
 def differing_files(baseline: Mapping[str, str], new: Mapping[str, str]) -> Iterator[str]:
-    """From digests by path. Folders do not count, since each night may have its own checkout."""
+    """Warns of files whose name or digest differs. Each night may have its own folder."""
     before, after = ({(PurePath(p).name, d) for p, d in side.items()} for side in (baseline, new))
     if names := sorted({name for name, _ in before ^ after}):
         rest = len(names) - _FILES_NAMED

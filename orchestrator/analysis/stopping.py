@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from orchestrator.analysis.estimate import (
     ERROR_RATE,
-    Row,
-    Verdict,
     estimate_paired,
     is_timed,
     judge,
     plan_looks,
     round_log_ratio,
 )
+from orchestrator.model.comparison import Verdict
+from orchestrator.model.row import Row
 
 
 @dataclass(slots=True)
@@ -32,7 +32,7 @@ class StoppingRule:
         self._looks = plan_looks(rounds, max_rounds)
         self._margin = margin
         self._case_count = case_count
-        self._progress: dict[tuple[str, str], _Progress] = {}
+        self._progress: dict[tuple[str, str | None], _Progress] = {}
         self._discoveries = 0
 
     def record(self, case_id: str, rows: Sequence[Row]) -> bool:

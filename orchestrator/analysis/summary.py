@@ -6,7 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from orchestrator.status import worst
+from orchestrator.model.build import Build
+from orchestrator.model.row import worst
 from orchestrator.store.schema import TRIALS
 
 _KEYS = ["run_id", "case_id", "hardware", "arm"]
@@ -44,8 +45,7 @@ TRIAL_COLUMNS = [
     "message",
     "flags",
     "node",
-    "torch_revision",
-    "env",
+    *(name for name in Build._fields if name not in _OF_THE_CASE),
 ]
 
 CASES = pa.schema(
@@ -74,7 +74,7 @@ def summarise(trials: pa.Table) -> pa.Table:
         .sort_by("row_min")
     )
     varying = trials.select(
-        [name for name in TRIAL_COLUMNS if name not in _COPIED or name == "torch_version"]
+        [name for name in TRIAL_COLUMNS if name not in _COPIED or name in Build._fields]
     ).combine_chunks()
     reduced = []
     for start in range(0, len(groups), _GROUPS_AT_ONCE):
@@ -100,7 +100,7 @@ def _summarise_case(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "nodes": sorted({row["node"] for row in rows if row["node"]}),
         "flags": usual_flags(timed),
     }
-    if len({(row["torch_version"], row["torch_revision"], row["env"]) for row in timed}) > 1:
+    if len(set(map(Build.of, timed))) > 1:
         summary["flags"].append("mixed_software")
     for name in _GREATEST:
         summary[name] = max((row[name] for row in rows if row[name] is not None), default=None)

@@ -3,18 +3,24 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import pyarrow as pa
 
-from orchestrator.analysis.estimate import Row, is_timed
-from orchestrator.analysis.features import ObservedCase, read_layout
+from orchestrator.analysis.estimate import is_timed
+from orchestrator.analysis.features import read_layout
+from orchestrator.model.build import INSTALLATION_COLUMNS
+from orchestrator.model.comparison import ObservedCase
+from orchestrator.model.row import Row
 
 _COLUMNS = (
     *("run_id", "case_id", "benchmark", "arm", "hardware", "params", "device", "threads", "round"),
     *("status", "message", "median_s", "pairing", "flags", "timer", "device_method"),
-    *("python_path", "torch_version", "torch_path"),
+    *INSTALLATION_COLUMNS,
 )
+
+
+class _Trial(Row):
+    inputs_at: tuple[pa.Array, int]
 
 
 @dataclass(slots=True)
@@ -52,14 +58,14 @@ class CaseTrials:
 
 
 def group_trials(table: pa.Table) -> dict[str, CaseTrials]:
-    rows_by_case: dict[str, list[Row]] = {}
+    rows_by_case: dict[str, list[_Trial]] = {}
     for row in _read_rows(table):
         rows_by_case.setdefault(row["case_id"], []).append(row)
     return {case_id: _group_case(rows) for case_id, rows in sorted(rows_by_case.items())}
 
 
-def _group_case(rows: list[Row]) -> CaseTrials:
-    kinds = sorted({row["hardware"] for row in rows} - {None}) or [None]
+def _group_case(rows: list[_Trial]) -> CaseTrials:
+    kinds = sorted({row["hardware"] for row in rows} - {None}, key=str) or [None]
     by_hardware: dict[str | None, dict[str, ArmTrials]] = {kind: {} for kind in kinds}
     for row in rows:
         # A trial that never reached a node has no hardware, and ends the case everywhere.
@@ -74,7 +80,7 @@ def _group_case(rows: list[Row]) -> CaseTrials:
     return CaseTrials(case, by_hardware)
 
 
-def _read_rows(table: pa.Table) -> Iterator[dict[str, Any]]:
+def _read_rows(table: pa.Table) -> Iterator[_Trial]:
     """Samples and inputs stay in Arrow's memory: as Python objects they would dwarf the rest."""
     for batch in table.to_batches():
         if batch.num_rows == 0:

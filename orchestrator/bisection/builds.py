@@ -12,8 +12,8 @@ from typing import IO, Protocol
 import sweeps
 from orchestrator.bisection.git import Commit, check_out, environment_without_git
 from orchestrator.bisection.search import BrokenBuild
-from orchestrator.errors import UsageError
-from orchestrator.node.messages import Arm
+from orchestrator.model.arm import Arm
+from orchestrator.model.errors import UsageError
 from orchestrator.node.template import tail_of
 from orchestrator.node.workspace import harness_command
 from sweeps.harness.processes import describe_exit

@@ -11,15 +11,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orchestrator.analysis.estimate import Verdict
+from orchestrator.api.child import set_options
 from orchestrator.bisection.paired import MOST_CASES, PairedRuns
-from orchestrator.bisection.recorded import Arm, NotAtHand, Recorded, arms_between
-from orchestrator.case import canonical_json
-from orchestrator.child import set_options
-from orchestrator.errors import SweepError
-from orchestrator.formatting import plural
-from orchestrator.history.model import CONFIRMS, STANDINGS, UNVERIFIED, Change, Standing
-from orchestrator.results import compare_stored
+from orchestrator.bisection.recorded import ArmKeys, BuildUnavailable, Recorded, arms_between
+from orchestrator.history.model import STANDINGS, Change, Standing
+from orchestrator.model.case import canonical_json
+from orchestrator.model.comparison import Verdict
+from orchestrator.model.errors import SweepError
+from orchestrator.model.formatting import plural
+from orchestrator.model.labels import CONFIRMS, UNVERIFIED
+from orchestrator.results.reading import compare_stored
 from orchestrator.store.runs import Selection, Store
 from orchestrator.store.stored_run import StoredRun
 
@@ -28,8 +29,8 @@ _MOST_RERUNS = 3
 
 @dataclass
 class _Rerun:
-    before: Arm
-    after: Arm
+    before: ArmKeys
+    after: ArmKeys
     changes: list[Change] = field(default_factory=list)
 
 
@@ -70,7 +71,7 @@ class _Confirmation:
         for rerun in self._plan(slowdowns):
             try:
                 yield self._carry_out(rerun)
-            except NotAtHand as reason:
+            except BuildUnavailable as reason:
                 self._left[str(reason)] += len(rerun.changes)
             except SweepError as error:
                 reason_lines = [line.strip() for line in str(error).splitlines() if line.strip()]
@@ -90,15 +91,15 @@ class _Confirmation:
                 arms = self._arms_for(changes)
                 key = canonical_json(arms)
                 if case_count == MOST_CASES or len({*reruns, key}) > _MOST_RERUNS:
-                    raise NotAtHand("only the worst are rerun")
-            except (NotAtHand, SweepError) as reason:
+                    raise BuildUnavailable("only the worst are rerun")
+            except (BuildUnavailable, SweepError) as reason:
                 self._left[str(reason)] += len(changes)
                 continue
             reruns.setdefault(key, _Rerun(*arms)).changes += changes
             case_count += 1
         return list(reruns.values())
 
-    def _arms_for(self, changes: Sequence[Change]) -> tuple[Arm, Arm]:
+    def _arms_for(self, changes: Sequence[Change]) -> tuple[ArmKeys, ArmKeys]:
         """For one case, whose rerun counts for all its series."""
         tonight = self._recorded(self._run_id)
         first, *others = (
@@ -106,7 +107,7 @@ class _Confirmation:
             for c in changes
         )
         if any(other != first for other in others):
-            raise NotAtHand("the case changed between different builds by arm or hardware")
+            raise BuildUnavailable("the case changed between different builds by arm or hardware")
         return first
 
     def _carry_out(self, rerun: _Rerun) -> str:
@@ -148,14 +149,14 @@ class _Confirmation:
         hardware, earlier = change.series.hardware, self._recorded(change.before.run_id)
         does_not_count = f"the rerun {rerun.record.run_id} does not count, as"
         for arm, original in (("before", earlier), ("after", self._recorded(self._run_id))):
-            expected = original.software(hardware, change.series.arm)
-            if strangers := rerun.software(hardware, arm) - expected:
-                raise NotAtHand(
+            expected = original.installations(hardware, change.series.arm)
+            if strangers := rerun.installations(hardware, arm) - expected:
+                raise BuildUnavailable(
                     f"{does_not_count} its arm `{arm}` ran {min(map(str, strangers))}, but "
                     f"{original.record.run_id} had {min(map(str, expected), default='no time')}"
                 )
         if standing == Standing.NOT_REPRODUCED and not rerun.has_files_of(earlier):
-            raise NotAtHand(
+            raise BuildUnavailable(
                 f"{does_not_count} the benchmark's files have changed since "
                 f"{earlier.record.run_id}, and may be the cause"
             )

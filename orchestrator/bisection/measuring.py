@@ -7,8 +7,8 @@ from typing import Any
 from orchestrator.bisection.builds import Builds
 from orchestrator.bisection.paired import PairedRuns
 from orchestrator.bisection.search import BrokenBuild, Step
-from orchestrator.errors import UsageError
-from orchestrator.results import compare_stored
+from orchestrator.model.errors import UsageError
+from orchestrator.results.reading import compare_stored
 from orchestrator.spec.model import Spec
 
 

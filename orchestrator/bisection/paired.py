@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.child import run_child, set_options
-from orchestrator.errors import SweepError
+from orchestrator.api.child import run_child, set_options
+from orchestrator.model.errors import SweepError
 from orchestrator.store.runs import Store
 from orchestrator.store.stored_run import StoredRun
 

@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from orchestrator.analysis.comparison import CaseResult, Comparison
-from orchestrator.analysis.estimate import Verdict
 from orchestrator.bisection.paired import MOST_CASES
-from orchestrator.errors import UsageError
+from orchestrator.model.comparison import CaseResult, Comparison, Verdict
+from orchestrator.model.errors import UsageError
 
 SeriesKey = tuple[str, str | None]  # a case's id, and the hardware
 Results = Mapping[SeriesKey, CaseResult]

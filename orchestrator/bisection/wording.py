@@ -6,7 +6,7 @@ from typing import Any
 from orchestrator.bisection.builds import Builds
 from orchestrator.bisection.paired import MOST_CASES
 from orchestrator.bisection.search import Finding, Outcome, Search, Step
-from orchestrator.formatting import plural
+from orchestrator.model.formatting import plural
 from orchestrator.reports.wording import CaseLabels, format_ratio, outcome_counts
 
 _NAMED = 8

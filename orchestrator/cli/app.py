@@ -22,9 +22,9 @@ from orchestrator.cli import (
     tracking,
 )
 from orchestrator.cli.output import print_error
-from orchestrator.errors import ExitCode, SweepError
-from orchestrator.interrupts import handle_interrupts
-from orchestrator.shipped import sweep_version
+from orchestrator.cluster.interrupts import handle_interrupts
+from orchestrator.model.errors import ExitCode, SweepError
+from orchestrator.spec.shipped import sweep_version
 
 
 def _without_types_of_switches(params: list[Any]) -> list[Any]:

@@ -14,7 +14,7 @@ from orchestrator.cli import options
 from orchestrator.cli.comparing import print_comparison
 from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
 from orchestrator.cli.planning import print_warnings, read_plan
-from orchestrator.errors import ExitCode, SweepError, UsageError
+from orchestrator.model.errors import ExitCode, SweepError, UsageError
 
 if TYPE_CHECKING:
     from orchestrator.bisection.builds import Builds
@@ -112,8 +112,7 @@ def bisect(
     # With one scope, the spec's `prepare` runs once for the whole search.
     scope = {"SWEEP_PREPARE_SCOPE": f"bisect-{label}"}
     runs = PairedRuns(Store(store), spec, chosen, address, scope, _warnings_once(console))
-    is_binary = getattr(planned.spec.benchmark, "google_benchmark", None)
-    arm_key = "binary" if is_binary else "python"
+    arm_key = "binary" if planned.spec.is_binary else "python"
     measurer = Measurer(runs, builds, arm_key, settings, cases or [], label, show)
     search = Search(
         len(builds.names),

@@ -9,10 +9,10 @@ from rich.console import Console
 from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import options
 from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
-from orchestrator.errors import ExitCode, UsageError
+from orchestrator.model.errors import ExitCode, UsageError
 
 if TYPE_CHECKING:
-    from orchestrator.analysis.comparison import Comparison
+    from orchestrator.model.comparison import Comparison
     from orchestrator.reports.wording import Repro
     from orchestrator.store.stored_run import StoredRun
 
@@ -45,7 +45,7 @@ def compare(
 
     Example: `sweep compare latest -o report.html`
     """
-    from orchestrator.results import compare_stored
+    from orchestrator.results.reading import compare_stored
     from orchestrator.store.runs import Store
 
     for path in outputs or []:
@@ -93,7 +93,7 @@ def _warn_of_unfinished(console: Console, runs: "list[StoredRun]") -> bool:
 
 
 def _repro(store: str) -> "Repro":
-    from orchestrator.node.messages import DEFAULT_ARM
+    from orchestrator.model.arm import DEFAULT_ARM
 
     def command(run_id: str, case_id: str, arm: str) -> str:
         which = [] if arm == DEFAULT_ARM else ["--arm", arm]
@@ -104,7 +104,7 @@ def _repro(store: str) -> "Repro":
 
 def _write_report(comparison: "Comparison", repro: "Repro", path: Path) -> None:
     from orchestrator.reports import html, markdown
-    from orchestrator.storage.files import atomic_write
+    from orchestrator.store.backends.files import atomic_write
 
     render = html.render if path.suffix.lower() == ".html" else markdown.render
     with atomic_write(path) as file:

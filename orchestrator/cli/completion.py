@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 from orchestrator.api import DEFAULT_STORE
-from orchestrator.shipped import shipped_names
+from orchestrator.spec.shipped import shipped_names
 
 _RUNS_OFFERED = 50
 

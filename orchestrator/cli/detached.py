@@ -11,7 +11,7 @@ from orchestrator.cli.options import command_line
 from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
 from orchestrator.cluster.address import jobs_address
 from orchestrator.cluster.ray_jobs import RayJobs
-from orchestrator.errors import ExitCode, SweepError, UsageError
+from orchestrator.model.errors import ExitCode, SweepError, UsageError
 from orchestrator.run.errand import Errand, require_lasting
 from orchestrator.store.record import RayJob
 from orchestrator.store.runs import Store

@@ -8,8 +8,8 @@ import typer
 from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import options
 from orchestrator.cli.output import make_console, plain, print_json_lines
-from orchestrator.errors import ExitCode, UsageError
-from orchestrator.formatting import format_bytes, format_seconds, plural
+from orchestrator.model.errors import ExitCode, UsageError
+from orchestrator.model.formatting import format_bytes, format_seconds, plural
 
 
 def repro(
@@ -25,7 +25,7 @@ def repro(
 
     Example: `sweep repro latest c1f0a9d2 --under 'perf record -g'`
     """
-    from orchestrator.run.order import kit_of
+    from orchestrator.run.order import config_of
     from orchestrator.run.provenance import changed_files
     from orchestrator.run.repro import reproduce
     from orchestrator.spec.problems import suggest
@@ -38,19 +38,21 @@ def repro(
     console = make_console()
     stored = Store(store).find(run)
     record, chosen = stored.read_record(), stored.find_case(case)
-    kit = kit_of(record)
-    arms = {each.name: each for each in kit.arms}
+    config = config_of(record)
+    arms = {each.name: each for each in config.arms}
     if arm is not None and arm not in arms:
         raise UsageError(f"The run has no arm `{arm}`; {suggest(arm, arms)}")
-    chosen_arm = kit.arms[0] if arm is None else arms[arm]
+    chosen_arm = config.arms[0] if arm is None else arms[arm]
     console.print(plain(f"{chosen_arm.prefix}{record.benchmark} {chosen}"))
-    for path in changed_files(record, kit):
+    for path in changed_files(record, config):
         console.print(plain(f"{path} has changed since the run; using it as it is now", "yellow"))
-    row = reproduce(kit, chosen, chosen_arm, wrapper, console.print)
+    row = reproduce(config, chosen, chosen_arm, wrapper, console.print)
     if row["status"] != "ok":
         console.print(plain(f"{row['status']}: {row['message']}", "red"))
         raise typer.Exit(ExitCode.DONE if row["status"] == "skipped" else ExitCode.CASE_FAILED)
-    blocks = f"{plural(len(row['samples_s']), 'block')} of {plural(row['calls_per_block'], 'call')}"
+    blocks = plural(len(row["samples_s"]), "block")
+    if calls := row["calls_per_block"]:  # A binary may not say.
+        blocks += f" of {plural(calls, 'call')}"
     console.print(
         f"ok: {format_seconds(row['median_s'])} a call, the median of {blocks}", *row["flags"]
     )

@@ -10,9 +10,9 @@ from rich.console import Console
 from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import completion, options
 from orchestrator.cli.output import make_console, plain
-from orchestrator.errors import UsageError
-from orchestrator.formatting import plural
-from orchestrator.labels import parse_labels
+from orchestrator.model.errors import UsageError
+from orchestrator.model.formatting import plural
+from orchestrator.model.labels import parse_labels
 
 if TYPE_CHECKING:
     from orchestrator.store.runs import Listed
@@ -63,7 +63,7 @@ def download(
     """
     from rich.progress import track
 
-    from orchestrator.results import find_runs, read_runs
+    from orchestrator.results.reading import find_runs, read_runs
     from orchestrator.store.export import export
     from orchestrator.store.pytorch_dashboard import export_pytorch_dashboard
     from orchestrator.store.runs import Selection, Store

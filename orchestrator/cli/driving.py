@@ -12,18 +12,18 @@ from orchestrator.cli.output import make_console, plain, print_error, print_json
 from orchestrator.cli.planning import print_warnings
 from orchestrator.cli.progress import ProgressDisplay
 from orchestrator.cluster.address import choose_cluster
-from orchestrator.errors import ExitCode, SweepError, UsageError
-from orchestrator.results import compare_stored
+from orchestrator.model.errors import ExitCode, SweepError, UsageError
+from orchestrator.results.reading import compare_stored
 from orchestrator.run import driver
 from orchestrator.run.errand import Errand
-from orchestrator.run.loop import Stops
+from orchestrator.run.loop import StopConditions
 from orchestrator.run.order import Order
 from orchestrator.store.runs import Store
 from orchestrator.store.stored_run import StoredRun
 
 
 def carry_out(errand: Errand, address: str | None, *, as_json: bool) -> None:
-    work, stops = errand.work, Stops(errand.fail_fast, errand.time_budget)
+    work, stops = errand.work, StopConditions(errand.fail_fast, errand.time_budget)
     console, cluster = make_console(stderr=as_json), choose_cluster(address)
     console.print(plain(f"Running on {cluster.description}"))
     run = _open_store(errand).run(work.run_id)

@@ -14,10 +14,10 @@ from orchestrator.cli.output import (
     print_table,
     status_text,
 )
-from orchestrator.errors import UsageError
-from orchestrator.formatting import brief_params, format_params, plural
-from orchestrator.labels import parse_labels
-from orchestrator.status import FAILURES
+from orchestrator.model.errors import UsageError
+from orchestrator.model.formatting import brief_params, format_params, plural
+from orchestrator.model.labels import parse_labels
+from orchestrator.model.row import FAILURES
 
 _LISTED_RUNS = 20
 _LISTED_CASES = 500
@@ -82,7 +82,7 @@ def status(
     Example: `sweep status latest`
     """
     from orchestrator.cli.views import describe_tally, describe_time
-    from orchestrator.node.messages import DEFAULT_ARM
+    from orchestrator.model.arm import DEFAULT_ARM
     from orchestrator.store.runs import Store
 
     stored = Store(store).find(run)
@@ -134,7 +134,7 @@ def show(
     Example: `sweep show latest --tag awkward`
     """
     from orchestrator.cli.views import describe_tally, print_cases
-    from orchestrator.results import read_summary
+    from orchestrator.results.reading import read_summary
     from orchestrator.store.runs import Store
 
     stored = Store(store).find(run)
@@ -188,7 +188,7 @@ def logs(
 
     import pyarrow.compute as pc
 
-    from orchestrator.node.messages import DEFAULT_ARM
+    from orchestrator.model.arm import DEFAULT_ARM
     from orchestrator.store.dataset import trial_batches
     from orchestrator.store.runs import Store
 

@@ -10,8 +10,8 @@ import typer
 
 from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import completion
-from orchestrator.nightly.duration import parse_duration
-from orchestrator.shipped import locate
+from orchestrator.model.formatting import parse_duration
+from orchestrator.spec.shipped import locate
 
 
 def _duration(text: str) -> float:

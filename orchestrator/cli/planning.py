@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from orchestrator.cli import options
 from orchestrator.cli.output import make_console, plain, print_json_lines, print_table
-from orchestrator.errors import UsageError
-from orchestrator.formatting import brief_params, plural
-from orchestrator.shipped import shipped_names
+from orchestrator.model.errors import UsageError
+from orchestrator.model.formatting import brief_params, plural
+from orchestrator.spec.shipped import shipped_names
 
 if TYPE_CHECKING:
     from orchestrator.spec.loading import Plan
@@ -30,12 +30,12 @@ def plan(
 
     Example: `sweep plan configs/fft.yaml --tag awkward`
     """
-    from orchestrator.run.kit import make_kit
+    from orchestrator.run.agent_config import make_agent_config
 
     planned = read_plan(spec, overrides, tags, arms, cases)
     print_warnings(planned)
     console = make_console(stderr=as_json)
-    make_kit(planned.spec, planned.path)  # It finds what is wrong with the files to send.
+    make_agent_config(planned.spec, planned.path)  # It finds what is wrong with the files to send.
     if not planned.cases:
         from orchestrator.cli.progress import ProgressDisplay
         from orchestrator.run.driver import list_cases

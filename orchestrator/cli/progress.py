@@ -9,11 +9,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from orchestrator.case import Case
 from orchestrator.cli.output import first_line, plain, status_text
-from orchestrator.formatting import format_duration, plural
-from orchestrator.node.messages import DEFAULT_ARM, Row
-from orchestrator.status import FAILURES
+from orchestrator.model.arm import DEFAULT_ARM
+from orchestrator.model.case import Case
+from orchestrator.model.formatting import format_duration, plural
+from orchestrator.model.row import FAILURES, Row
 from orchestrator.store.record import Tally
 
 _REDRAW_EVERY_S = 0.5

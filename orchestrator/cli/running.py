@@ -11,8 +11,8 @@ from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import options
 from orchestrator.cli.output import make_console
 from orchestrator.cli.planning import read_plan
-from orchestrator.errors import SweepError, UsageError
-from orchestrator.labels import parse_labels
+from orchestrator.model.errors import SweepError, UsageError
+from orchestrator.model.labels import parse_labels
 
 if TYPE_CHECKING:
     from orchestrator.run.errand import Errand
@@ -73,7 +73,7 @@ def resume(
     """
     from orchestrator.cluster.address import jobs_address
     from orchestrator.run.errand import Errand
-    from orchestrator.run.order import Resumption, kit_of
+    from orchestrator.run.order import Resumption, config_of
     from orchestrator.store.runs import Store
 
     stored = Store(store).find(run)
@@ -82,7 +82,7 @@ def resume(
         _check_gate(bool(record.spec["arms"]), record.spec["measure"]["max_rounds"])
     work = Resumption(stored.run_id, failed)
     if jobs_address(address, required=detach):
-        work = replace(work, kit=kit_of(record))
+        work = replace(work, config=config_of(record))
         if record.job and store.lower().startswith(("http://", "https://")):
             store = record.job.store  # what the head calls the store that it serves
     errand = Errand(work, store, strict, fail_fast, time_budget, fail_on_regression)

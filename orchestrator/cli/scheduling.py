@@ -10,12 +10,12 @@ from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import options
 from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
 from orchestrator.cli.planning import print_warnings
-from orchestrator.errors import ExitCode, UsageError
-from orchestrator.formatting import plural
-from orchestrator.shipped import locate
+from orchestrator.model.errors import ExitCode, UsageError
+from orchestrator.model.formatting import plural
+from orchestrator.spec.shipped import locate
 
 if TYPE_CHECKING:
-    from orchestrator.case import Case
+    from orchestrator.model.case import Case
     from orchestrator.nightly.nightly import Nightly
     from orchestrator.nightly.nights import Night
 

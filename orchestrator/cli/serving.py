@@ -28,7 +28,7 @@ def serve(
 
     Example: `SWEEP_TOKEN=secret sweep serve --host 0.0.0.0 --store s3://bench/results`
     """
-    from orchestrator.storage.served import TOKEN_VARIABLE
+    from orchestrator.store.backends.served import TOKEN_VARIABLE
     from orchestrator.web.app import create_app
     from orchestrator.web.server import address_of, listen, make_server
 

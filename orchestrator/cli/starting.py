@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.output import make_console, plain
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 
 _FILES = {"spec.yaml": "spec.yaml", "bench.py": "bench.py.txt"}
 

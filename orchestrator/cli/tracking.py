@@ -9,9 +9,9 @@ from rich.console import Console
 from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import options
 from orchestrator.cli.output import make_console, plain, print_json_lines, print_table
-from orchestrator.errors import UsageError
-from orchestrator.formatting import plural
-from orchestrator.labels import parse_labels
+from orchestrator.model.errors import UsageError
+from orchestrator.model.formatting import plural
+from orchestrator.model.labels import parse_labels
 
 if TYPE_CHECKING:
     from orchestrator.history.model import History, Series
@@ -96,7 +96,7 @@ def _print_rest(console: Console, rest: str) -> None:
 
 
 def _choose(found: "History", prefixes: list[str], store: str) -> "list[Series]":
-    from orchestrator.case import Case, find_case
+    from orchestrator.model.case import Case, find_case
 
     cases = {Case(series.case.case_id, "{}", "", 0) for series in found.series}
     label = ["--label", f"nightly={found.nightly}"] if found.other_nightlies else []

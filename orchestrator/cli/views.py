@@ -11,7 +11,8 @@ from rich.console import Console
 
 from orchestrator.cli.options import command_line
 from orchestrator.cli.output import first_line, plain, print_table, status_text
-from orchestrator.formatting import (
+from orchestrator.model.arm import DEFAULT_ARM
+from orchestrator.model.formatting import (
     brief_params,
     format_bytes,
     format_duration,
@@ -19,9 +20,8 @@ from orchestrator.formatting import (
     format_seconds,
     plural,
 )
-from orchestrator.node.messages import DEFAULT_ARM
-from orchestrator.results import read_summary
-from orchestrator.status import FAILURES
+from orchestrator.model.row import FAILURES
+from orchestrator.results.reading import read_summary
 from orchestrator.store.dataset import read_columns
 from orchestrator.store.record import RunRecord, Tally
 from orchestrator.store.stored_run import StoredRun

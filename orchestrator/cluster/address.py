@@ -10,7 +10,7 @@ from orchestrator.cluster.alone import ThisMachine
 from orchestrator.cluster.base import Cluster
 from orchestrator.cluster.private_ray import PrivateRay
 from orchestrator.cluster.ray_cluster import RayCluster, is_listening
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 
 _HEAD = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}")
 _JOBS_PORT = 8265

@@ -5,9 +5,9 @@ import socket
 from collections.abc import Mapping
 
 from orchestrator.cluster.base import Demand
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 from orchestrator.node.agent import Agent
-from orchestrator.node.messages import Allowance, Kit
+from orchestrator.node.messages import AgentConfig, NodeLimits
 
 
 class ThisMachine:
@@ -16,15 +16,15 @@ class ThisMachine:
     def connected(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
-    def nodes(self, labels: Mapping[str, str]) -> list[Allowance]:
+    def nodes(self, labels: Mapping[str, str]) -> list[NodeLimits]:
         if labels:
             raise UsageError(
                 "`nodes.labels` needs a Ray cluster. To run here: --set 'nodes.labels={}'"
             )
-        return [Allowance(socket.gethostname())]
+        return [NodeLimits(socket.gethostname())]
 
     def ask_for(self, demand: Demand, labels: Mapping[str, str]) -> None:
         """One machine cannot grow."""
 
-    def start_agent(self, kit: Kit, allowance: Allowance) -> Agent:
-        return Agent(kit, allowance)
+    def start_agent(self, config: AgentConfig, limits: NodeLimits) -> Agent:
+        return Agent(config, limits)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from orchestrator.node.messages import Allowance, Event, Kit, Task
+from orchestrator.model.task import Task
+from orchestrator.node.messages import AgentConfig, AgentEvent, NodeLimits
 
 Demand = Counter[tuple[str, int]]  # tasks, by device and threads
 
@@ -21,7 +22,7 @@ class NeverAnswered(NodeLost):
 class AgentHandle(Protocol):
     def assign(self, shard: list[Task]) -> None: ...
 
-    def collect(self) -> list[Event]:
+    def collect(self) -> list[AgentEvent]:
         """Raises NodeLost."""
 
     def close(self) -> None: ...
@@ -34,10 +35,10 @@ class Cluster(Protocol):
 
     def connected(self) -> AbstractContextManager[None]: ...
 
-    def nodes(self, labels: Mapping[str, str]) -> list[Allowance]:
+    def nodes(self, labels: Mapping[str, str]) -> list[NodeLimits]:
         """The nodes that have these labels and may run trials now."""
 
     def ask_for(self, demand: Demand, labels: Mapping[str, str]) -> None:
         """Says what work waits, in case the cluster can grow."""
 
-    def start_agent(self, kit: Kit, allowance: Allowance) -> AgentHandle: ...
+    def start_agent(self, config: AgentConfig, limits: NodeLimits) -> AgentHandle: ...

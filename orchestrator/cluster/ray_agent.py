@@ -7,8 +7,10 @@ import ray
 from ray.util.placement_group import placement_group, remove_placement_group
 
 from orchestrator.cluster.base import NeverAnswered, NodeLost
+from orchestrator.model.task import Task
 from orchestrator.node.actor import AgentActor
-from orchestrator.node.messages import Allowance, Event, Kit, Task
+from orchestrator.node.messages import AgentConfig, AgentEvent, NodeLimits
+from sweeps.devices import DEVICES
 
 _FIRST_ANSWER_S = 300  # The node may have to fetch our code and start a worker.
 _SILENCE_S = 30  # Ray never notices an actor that hangs.
@@ -25,7 +27,7 @@ _Actor: Any = ray.remote(AgentActor)
 
 class RayAgent:
     def __init__(
-        self, kit: Kit, allowance: Allowance, node_id: str, environment: dict[str, str]
+        self, config: AgentConfig, limits: NodeLimits, node_id: str, environment: dict[str, str]
     ) -> None:
         here = {"ray.io/node-id": node_id}
         # The actor itself takes no CPU, so that runs share a node trial by trial through leases.
@@ -35,9 +37,11 @@ class RayAgent:
             max_concurrency=3,
             max_restarts=0,
             runtime_env={"env_vars": _ENVIRONMENT | environment},
-        ).remote(kit, allowance)
+        ).remote(config, limits)
         # Nothing waits for this. Once granted, it keeps other Ray work off the node's cores.
-        resources = {"CPU": allowance.cpus, "GPU": allowance.gpus if kit.wants_gpus else 0}
+        resources = {"CPU": limits.cpus}
+        for device in limits.cards.keys() & config.accelerators:
+            resources[str(DEVICES[device].ray_resource)] = limits.cards[device]
         self._reservation = placement_group(
             [{name: count for name, count in resources.items() if count}],
             bundle_label_selector=[here],
@@ -48,9 +52,9 @@ class RayAgent:
     def assign(self, shard: list[Task]) -> None:
         self._actor.assign.remote(shard)
 
-    def collect(self) -> list[Event]:
+    def collect(self) -> list[AgentEvent]:
         try:
-            events: list[Event] = ray.get(self._actor.collect.remote(), timeout=self._patience)
+            events: list[AgentEvent] = ray.get(self._actor.collect.remote(), timeout=self._patience)
         except ray.exceptions.GetTimeoutError:
             self._is_lost = True
             loss = NeverAnswered if self._patience == _FIRST_ANSWER_S else NodeLost

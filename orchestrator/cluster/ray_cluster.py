@@ -4,15 +4,17 @@ import contextlib
 import logging
 import os
 import socket
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import sweeps
 from orchestrator.cluster.base import AgentHandle, Demand
-from orchestrator.errors import SweepError
-from orchestrator.interrupts import handlers_kept
-from orchestrator.node.messages import Allowance, Kit
+from orchestrator.cluster.interrupts import handlers_kept
+from orchestrator.model.errors import SweepError
+from orchestrator.node.messages import AgentConfig, NodeLimits
+from sweeps.devices import DEVICES
 
 if TYPE_CHECKING:
     from orchestrator.cluster.ray_demand import RayDemand
@@ -48,21 +50,25 @@ class RayCluster:
         with self._session():
             yield
 
-    def nodes(self, labels: Mapping[str, str]) -> list[Allowance]:
+    def nodes(self, labels: Mapping[str, str]) -> list[NodeLimits]:
         import ray
 
         try:
             nodes = ray.nodes()  # type: ignore[no-untyped-call]
         except (ray.exceptions.RayError, ConnectionError) as error:
             raise SweepError(f"Lost the Ray head at {self._address}: {error}") from None
-        allowances = []
+        found = []
         for node in nodes:
-            cpus, gpus = (int(node["Resources"].get(name, 0)) for name in ("CPU", "GPU"))
+            declared = Counter({name: int(count) for name, count in node["Resources"].items()})
+            cpus = declared["CPU"]
+            cards = {
+                name: declared[d.ray_resource] for name, d in DEVICES.items() if d.ray_resource
+            }
             if node["Alive"] and cpus and labels.items() <= node["Labels"].items():
                 name = f"{node['NodeManagerHostname']}/{node['NodeID'][:8]}"
                 self._node_ids[name] = node["NodeID"]
-                allowances.append(Allowance(name, cpus, gpus, self._daemons))
-        return allowances
+                found.append(NodeLimits(name, cpus, cards, self._daemons))
+        return found
 
     def ask_for(self, demand: Demand, labels: Mapping[str, str]) -> None:
         from orchestrator.cluster.ray_demand import RayDemand
@@ -70,10 +76,10 @@ class RayCluster:
         self._demand = self._demand or RayDemand()
         self._demand.update(demand, labels)
 
-    def start_agent(self, kit: Kit, allowance: Allowance) -> AgentHandle:
+    def start_agent(self, config: AgentConfig, limits: NodeLimits) -> AgentHandle:
         from orchestrator.cluster.ray_agent import RayAgent
 
-        return RayAgent(kit, allowance, self._node_ids[allowance.node], self._agent_environment)
+        return RayAgent(config, limits, self._node_ids[limits.node], self._agent_environment)
 
     @contextlib.contextmanager
     def _session(self, **options: Any) -> Iterator[None]:

@@ -14,6 +14,7 @@ from ray.util.placement_group import (
 )
 
 from orchestrator.cluster.base import Demand
+from sweeps.devices import DEVICES
 
 _MOST_OF_A_SHAPE = 32  # More are asked for as nodes arrive.
 
@@ -32,7 +33,8 @@ class RayDemand:
             wanted = min(demand[shape], _MOST_OF_A_SHAPE)
             self._trim(groups, wanted)
             device, threads = shape
-            bundle: dict[str, float] = {"CPU": threads, **({"GPU": 1} if device == "cuda" else {})}
+            card = DEVICES[device].ray_resource
+            bundle: dict[str, float] = {"CPU": threads, **({card: 1} if card else {})}
             while len(groups) < wanted:
                 groups.append(placement_group([bundle], bundle_label_selector=[dict(labels)]))
 

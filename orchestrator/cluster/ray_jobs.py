@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from orchestrator.cluster.ray_cluster import is_listening
-from orchestrator.errors import ExitCode, SweepError, UsageError
+from orchestrator.model.errors import ExitCode, SweepError, UsageError
 
 _ERRAND = "errand.json"
 _RUN_KEY = "sweep_run_id"

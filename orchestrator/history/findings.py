@@ -6,20 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from orchestrator.analysis.changes import Detection, find_changes
 from orchestrator.analysis.settings import differing_files, differing_settings
-from orchestrator.errors import UsageError
-from orchestrator.history.explaining import Explainer
-from orchestrator.history.model import (
-    NIGHT,
-    Build,
-    Change,
-    Findings,
-    Kind,
-    Run,
-    Series,
-    Standing,
-)
+from orchestrator.history.detection.changes import Detection, find_changes
+from orchestrator.history.explanation import Explainer
+from orchestrator.history.model import Change, Findings, Kind, Run, Series, Standing
+from orchestrator.model.errors import UsageError
+from orchestrator.model.labels import NIGHT
 from orchestrator.store.record import RunRecord
 
 _FEW = 3
@@ -49,10 +41,9 @@ def gather_findings(
     findings = []
     for index, unsorted in sorted(changes.items()):
         ordered = sorted(unsorted, key=lambda change: -change.estimate.log_ratio)
-        spans = [(each.series, each.before, _first_changed(each)) for each in ordered]
         settings = [
             note
-            for old, new in dict.fromkeys((old, new) for _, old, new in spans)
+            for old, new in dict.fromkeys((each.before, each.first_changed) for each in ordered)
             for note in _changed_settings(records[old.run_id], records[new.run_id])
         ]
         findings.append(
@@ -61,8 +52,6 @@ def gather_findings(
                 ordered,
                 explainer.explain(ordered, margins[index]),
                 list(dict.fromkeys([*notes[index], *settings])),
-                _commonest_first([old.builds_of(each) for each, old, _ in spans]),
-                _commonest_first([new.builds_of(each) for each, _, new in spans]),
             )
         )
     return findings
@@ -71,10 +60,11 @@ def gather_findings(
 def _new_builds(
     runs: Sequence[Run], records: Mapping[str, RunRecord], place: tuple[str, str]
 ) -> list[bool]:
-    """For each run, whether anything that it records of its code differs from the last one's."""
+    """Says of each run whether its build, files, settings or labels differ from the last one's."""
     software = {
         run: (
             run.builds[place],
+            run.revision,
             records[run.run_id].file_digests,
             [records[run.run_id].spec[key] for key in ("env", "arms")],
             {key: value for key, value in run.labels.items() if key != NIGHT},
@@ -103,10 +93,6 @@ def _lasted_one_night(detection: Detection, series: Series) -> bool:
     return bool(undone > 0.8)
 
 
-def _first_changed(change: Change) -> Run:
-    return change.found if change.kind is Kind.DRIFT else change.began
-
-
 def _moved_together(detections: Sequence[Detection], measured: int, hardware: str) -> Iterator[str]:
     shared = [each for each in detections if each.with_the_rest]
     directions = Counter(each.estimate.log_ratio > 0 for each in shared or detections)
@@ -117,10 +103,6 @@ def _moved_together(detections: Sequence[Detection], measured: int, hardware: st
             f"{'slower' if is_slower else 'faster'} together. Unless a paired run confirms it, "
             "that may be the machine, and not code that they all use."
         )
-
-
-def _commonest_first(builds: Sequence[Sequence[Build]]) -> list[Build]:
-    return [build for build, _ in Counter(each for some in builds for each in some).most_common()]
 
 
 def _changed_settings(old: RunRecord, new: RunRecord) -> Iterator[str]:

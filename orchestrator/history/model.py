@@ -12,26 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.analysis.estimate import Estimate, Verdict
-from orchestrator.analysis.features import ObservedCase
-
-# Labels of runs.
-NIGHT = "night"
-NIGHTLY = "nightly"
-CONFIRMS = "confirms"
-BISECT = "bisect"
-UNVERIFIED = "unverified:"  # starts the value of CONFIRMS until the rerun's builds are checked
+from orchestrator.model.build import Installation
+from orchestrator.model.comparison import Estimate, ObservedCase, Verdict
 
 _RUNS_REMINDED = 7  # After that, a regression that stays has been accepted.
-
-
-def is_paired_check(labels: Mapping[str, str]) -> bool:
-    """A rerun or a bisection, which has a sweep's name but is no part of its history."""
-    return CONFIRMS in labels or BISECT in labels
-
-
-def is_unverified(labels: Mapping[str, str]) -> bool:
-    return labels.get(CONFIRMS, "").startswith(UNVERIFIED)
 
 
 class Kind(StrEnum):
@@ -53,23 +37,16 @@ STANDINGS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Build:
-    python_path: str | None
-    torch_version: str | None
-    torch_revision: str | None
-    revision: str | None  # of the spec
-
-
 @dataclass(frozen=True, eq=False)
 class Run:
     run_id: str
     created_at: datetime
     labels: Mapping[str, str]
+    revision: str | None  # of the spec's checkout
     # By hardware and arm. There are several where nodes differed.
-    builds: Mapping[tuple[str, str], Sequence[Build]]
+    builds: Mapping[tuple[str, str], Sequence[Installation]]
 
-    def builds_of(self, series: "Series") -> Sequence[Build]:
+    def builds_of(self, series: "Series") -> Sequence[Installation]:
         return self.builds.get((series.hardware, series.arm), ())
 
 
@@ -102,6 +79,11 @@ class Change:
     @property
     def direction(self) -> Verdict:
         return Verdict.SLOWER if self.estimate.log_ratio > 0 else Verdict.FASTER
+
+    @property
+    def first_changed(self) -> Run:
+        """The first run that is sure to have the new time."""
+        return self.found if self.kind is Kind.DRIFT else self.began
 
     @property
     def best_estimate(self) -> Estimate:
@@ -138,8 +120,6 @@ class Findings:
     explanation: Sequence[str]
     # What else could account for them: other settings, or a whole machine that moved.
     notes: Sequence[str]
-    builds_before: Sequence[Build]
-    builds_after: Sequence[Build]
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """Reads a sweep's history from a store."""
 
-from orchestrator.errors import UsageError
-from orchestrator.formatting import plural
 from orchestrator.history.findings import gather_findings
-from orchestrator.history.model import NIGHTLY, History, is_paired_check
+from orchestrator.history.model import History
 from orchestrator.history.reruns import with_standings
 from orchestrator.history.series import implied_params, read_series
+from orchestrator.model.errors import UsageError
+from orchestrator.model.formatting import plural
+from orchestrator.model.labels import NIGHTLY, is_paired_check
 from orchestrator.store.runs import Selection, Store
 
 _FEWEST_RUNS = 4

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from orchestrator.analysis.comparison import CaseResult
-from orchestrator.analysis.estimate import Verdict
-from orchestrator.analysis.features import ObservedCase
-from orchestrator.case import canonical_json
-from orchestrator.errors import SweepError
-from orchestrator.history.model import CONFIRMS, STANDINGS, Change, Findings
-from orchestrator.results import compare_stored
+from orchestrator.history.model import STANDINGS, Change, Findings
+from orchestrator.model.case import canonical_json
+from orchestrator.model.comparison import CaseResult, ObservedCase, Verdict
+from orchestrator.model.errors import SweepError
+from orchestrator.model.labels import CONFIRMS
+from orchestrator.results.reading import compare_stored
 from orchestrator.store.runs import Listed
 
 _logger = logging.getLogger(__name__)

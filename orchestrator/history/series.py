@@ -10,17 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from orchestrator.analysis.features import ObservedCase, read_layout
-from orchestrator.case import canonical_json
-from orchestrator.errors import SweepError
-from orchestrator.history.model import Build, Run, Series
+from orchestrator.analysis.features import read_layout
+from orchestrator.history.model import Run, Series
+from orchestrator.model.build import INSTALLATION_COLUMNS, Installation
+from orchestrator.model.case import canonical_json
+from orchestrator.model.comparison import ObservedCase
+from orchestrator.model.errors import SweepError
 from orchestrator.store.dataset import read_columns
-from orchestrator.store.record import RunRecord
 from orchestrator.store.runs import Listed
 from orchestrator.store.stored_run import StoredRun
 
 _KEY = ["case_id", "hardware", "arm"]
-_BUILD = ["python_path", "torch_version", "torch_revision"]
 _CASE = ["benchmark", "params", "device", "threads", "inputs"]
 _logger = logging.getLogger(__name__)
 
@@ -48,13 +48,14 @@ def read_series(
     runs, columns = [], []
     for stored, record in reversed(listed):  # A series is named by its latest case.
         try:
-            trials = read_columns(stored, [*_KEY, *_BUILD, "status", "median_s"])
+            trials = read_columns(stored, [*_KEY, *INSTALLATION_COLUMNS, "status", "median_s"])
             times = _median_times(trials)
             columns.append((catalogue.locate(stored, times), times.seconds))
         except SweepError as error:
             _logger.warning("%s", error)
             continue
-        runs.append(Run(record.run_id, record.created_at, record.labels, _builds(trials, record)))
+        builds = installations_by_place(trials)
+        runs.append(Run(record.run_id, record.created_at, record.labels, record.revision, builds))
     seconds = np.full((len(catalogue.entries), len(runs)), np.nan)
     for index, (positions, values) in enumerate(reversed(columns)):
         seconds[positions, index] = values
@@ -124,11 +125,11 @@ def _median_times(trials: pa.Table) -> _Times:
     return _Times(encoded.dictionary.filter(is_whole), (seconds[lower] + seconds[upper]) / 2, lower)
 
 
-def _builds(trials: pa.Table, record: RunRecord) -> dict[tuple[str, str], list[Build]]:
+def installations_by_place(trials: pa.Table) -> dict[tuple[str, str], list[Installation]]:
+    """Returns what the timed trials ran, by hardware and arm."""
     timed = trials.filter(pc.equal(trials["status"], "ok"))
-    builds: dict[tuple[str, str], list[Build]] = {}
-    distinct = timed.group_by(["hardware", "arm", *_BUILD], use_threads=False).aggregate([])
-    for row in sorted(distinct.to_pylist(), key=str):
-        build = Build(**{name: row[name] for name in _BUILD}, revision=record.revision)
-        builds.setdefault((row["hardware"], row["arm"]), []).append(build)
-    return builds
+    distinct = timed.group_by(["hardware", "arm", *INSTALLATION_COLUMNS], use_threads=False)
+    found: dict[tuple[str, str], list[Installation]] = {}
+    for row in sorted(distinct.aggregate([]).to_pylist(), key=str):
+        found.setdefault((row["hardware"], row["arm"]), []).append(Installation.of(row))
+    return found

@@ -3,8 +3,8 @@
 import contextlib
 from pathlib import PurePosixPath
 
-from orchestrator.errors import SweepError
-from orchestrator.formatting import plural
+from orchestrator.model.errors import SweepError
+from orchestrator.model.formatting import plural
 from orchestrator.nightly import clock, webhook
 from orchestrator.nightly.digest import render_digest, standing
 from orchestrator.nightly.labels import settle_labels

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.formatting import format_duration, plural
+from orchestrator.model.formatting import format_duration, plural
 from orchestrator.nightly.nightly import Nightly
 from orchestrator.nightly.nights import GRACE, Failure, Night, SweepResult
 from orchestrator.nightly.schedule import Schedule

@@ -24,8 +24,8 @@ from pydantic import (
     model_validator,
 )
 
+from orchestrator.model.formatting import parse_duration
 from orchestrator.nightly import placeholders
-from orchestrator.nightly.duration import parse_duration
 from orchestrator.nightly.nights import NIGHTLY_NAME
 from orchestrator.nightly.optional import parse_condition
 from orchestrator.nightly.placeholders import Fillable

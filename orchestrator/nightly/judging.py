@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from orchestrator.analysis.estimate import Verdict
 from orchestrator.history.model import Findings, Standing
+from orchestrator.model.comparison import Verdict
+from orchestrator.model.row import FAILURES
 from orchestrator.nightly.nights import Failure, SweepResult
 from orchestrator.nightly.optional import OptionalCases
 from orchestrator.reports.history import render_markdown
-from orchestrator.results import read_summary
-from orchestrator.status import FAILURES
+from orchestrator.results.reading import read_summary
 from orchestrator.store.stored_run import StoredRun
 
 _FAILURES_KEPT = 20

@@ -6,7 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from orchestrator.errors import SweepError
+from orchestrator.model.errors import SweepError
 from orchestrator.nightly.launch import environment_of
 from orchestrator.nightly.nightly import Nightly
 from orchestrator.nightly.nights import Night

@@ -4,15 +4,15 @@ import os
 from pathlib import Path
 from typing import Any
 
-from orchestrator.child import set_options
-from orchestrator.errors import UsageError
-from orchestrator.history.model import NIGHT, NIGHTLY
+from orchestrator.api.child import set_options
+from orchestrator.model.errors import UsageError
+from orchestrator.model.labels import NIGHT, NIGHTLY
 from orchestrator.nightly import placeholders
 from orchestrator.nightly.file import Entry, FromEnvironment
 from orchestrator.nightly.nightly import Nightly
 from orchestrator.nightly.nights import Night
-from orchestrator.shipped import locate, shipped_names
 from orchestrator.spec.loading import Plan, load_plan
+from orchestrator.spec.shipped import locate, shipped_names
 
 
 def plan_entry(nightly: Nightly, entry: Entry, names_taken: list[str]) -> Plan:

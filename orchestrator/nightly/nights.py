@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel
 
-from orchestrator.errors import ExitCode
-from orchestrator.storage.base import Storage
+from orchestrator.model.errors import ExitCode
+from orchestrator.store.backends.base import Storage
 from orchestrator.store.record import Tally
 from orchestrator.store.schema import FORMAT_VERSION
 from orchestrator.store.versioned import read_versioned

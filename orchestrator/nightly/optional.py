@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from orchestrator.case import Case
+from orchestrator.model.case import Case
 from orchestrator.spec.conditions import Condition
 
 

@@ -2,8 +2,8 @@
 
 import contextlib
 
-from orchestrator.errors import UsageError
-from orchestrator.history.model import CONFIRMS, NIGHT, NIGHTLY
+from orchestrator.model.errors import UsageError
+from orchestrator.model.labels import CONFIRMS, NIGHT, NIGHTLY
 from orchestrator.nightly.nightly import Nightly
 from orchestrator.store.runs import Listed
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from orchestrator.errors import SweepError, UsageError
+from orchestrator.model.errors import SweepError, UsageError
 from orchestrator.nightly import clock
 from orchestrator.nightly.file import load_nightly
 from orchestrator.nightly.nightly import Nightly

@@ -6,12 +6,12 @@ import re
 from datetime import timedelta
 from pathlib import Path
 
+from orchestrator.api.child import Ending, run_child, set_options
 from orchestrator.bisection.confirmation import confirm
-from orchestrator.child import Ending, run_child, set_options
-from orchestrator.errors import NO_CASE_FITS, ExitCode, UsageError
-from orchestrator.formatting import plural
-from orchestrator.history.model import CONFIRMS, NIGHTLY
 from orchestrator.history.reading import read_history
+from orchestrator.model.errors import NO_CASE_FITS, ExitCode, UsageError
+from orchestrator.model.formatting import plural
+from orchestrator.model.labels import CONFIRMS, NIGHTLY
 from orchestrator.nightly import clock, launch
 from orchestrator.nightly.file import Entry
 from orchestrator.nightly.judging import judge, record_changes

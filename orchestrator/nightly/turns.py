@@ -5,13 +5,13 @@ import logging
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from orchestrator.errors import DamagedRecord
+from orchestrator.model.errors import DamagedRecord
 from orchestrator.nightly import clock
 from orchestrator.nightly.conducting import carry_out
 from orchestrator.nightly.nightly import Nightly
 from orchestrator.nightly.nights import GRACE, Night, night_id_at
 from orchestrator.nightly.webhook import post_if_owed
-from orchestrator.storage.base import Locked
+from orchestrator.store.backends.base import Locked
 
 RETRY_AFTER = timedelta(minutes=15)
 _TIMER_SKEW = timedelta(seconds=10)  # A timer's clock may be ahead of ours.

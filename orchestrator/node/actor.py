@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 from orchestrator.node.agent import Agent
-from orchestrator.node.messages import Allowance, Kit
+from orchestrator.node.messages import AgentConfig, NodeLimits
 
 
 class AgentActor(Agent):
-    def __init__(self, kit: Kit, allowance: Allowance) -> None:
+    def __init__(self, config: AgentConfig, limits: NodeLimits) -> None:
         # Ray puts our packages and its own vendored ones there, and no trial should see either.
         entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
         added_by_ray = {"runtime_resources", "thirdparty_files"}
@@ -17,4 +17,4 @@ class AgentActor(Agent):
         os.environ.pop(
             "OMP_NUM_THREADS", None
         )  # Ray sets 1, which `nproc` in `prepare` would obey.
-        super().__init__(kit, allowance)
+        super().__init__(config, limits)

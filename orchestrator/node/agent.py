@@ -9,30 +9,29 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from orchestrator.node.leases import Closed, Gpu, Lease
+from orchestrator.model.build import builds_key
+from orchestrator.model.task import Offer, Task
+from orchestrator.node.leases import Closed, Lease
 from orchestrator.node.messages import (
-    Allowance,
-    Event,
+    AgentConfig,
+    AgentEvent,
     Faulted,
     Finished,
-    Kit,
     Lost,
+    NodeLimits,
     Notice,
-    Offer,
     Ready,
-    Row,
-    Task,
     Unusable,
-    build_of,
 )
 from orchestrator.node.preparation import Preparation
-from orchestrator.node.readiness import probe, usable_gpus
+from orchestrator.node.readiness import probe, usable_cards
 from orchestrator.node.resources import Resources
 from orchestrator.node.tasks import Crowded, TaskRunner
 from orchestrator.node.template import SHORTAGES, CannotLoad, MachineFault
-from orchestrator.node.templates import RoundTemplates, Templates
+from orchestrator.node.template_pool import RoundTemplates, TemplatePool
 from orchestrator.node.topology import detect_topology
 from orchestrator.node.workspace import Workspace
+from sweeps.harness.protocol import Card, Message
 
 HEARTBEAT_S = 2
 _WELL_STOCKED = 12  # tasks for each core, which happens only when they are very short
@@ -46,26 +45,28 @@ _MOST_ROUNDS_AHEAD = 4
 class Agent:
     """No method waits for a trial: tasks go in by `assign`, and events come out of `collect`."""
 
-    def __init__(self, kit: Kit, allowance: Allowance) -> None:
-        self._kit = kit
-        self._allowance = allowance
-        self._node = allowance.node
-        self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+    def __init__(self, config: AgentConfig, limits: NodeLimits) -> None:
+        self._config = config
+        self._limits = limits
+        self._node = limits.node
+        self._events: queue.SimpleQueue[AgentEvent | None] = queue.SimpleQueue()
         # A queue for each device, so that a task waiting for a GPU holds up no CPU task.
         self._queues: dict[str, queue.SimpleQueue[Task | None]] = {
-            device: queue.SimpleQueue() for device in ("cpu", "cuda")
+            device: queue.SimpleQueue() for device in ["cpu", *config.accelerators]
         }
-        self._gpus: dict[str, list[Gpu]] = {}
-        self._probes: list[Row] = []  # by arm
+        self._cards: dict[tuple[str, str], list[Card]] = {}  # by device and hardware
+        self._probes: list[Message] = []  # by arm
         self._build = ""
         _raise_descriptor_limit()
         self._resources = resources = Resources(
-            detect_topology(), kit, allowance, lambda: self._templates.pids(), self._report_wait
+            detect_topology(), config, limits, lambda: self._templates.pids(), self._report_wait
         )
-        self._workspace = Workspace(kit)
+        self._workspace = Workspace(config)
         self._preparation = Preparation(self._workspace, resources, self._note)
-        self._templates: Templates = Templates(self._workspace, kit.arms, resources.berth)
-        self._runner = TaskRunner(kit, self._workspace, resources, self._preload_compiler)
+        self._templates: TemplatePool = TemplatePool(
+            self._workspace, config.arms, resources.startup_cpus
+        )
+        self._runner = TaskRunner(config, self._workspace, resources, self._preload_compiler)
         self._spawn(resources.memory.run)
         self._spawn(self._start)
 
@@ -73,7 +74,7 @@ class Agent:
         for task in shard:
             self._queues[task.case.device].put(task)
 
-    def collect(self) -> list[Event]:
+    def collect(self) -> list[AgentEvent]:
         """What has happened. An empty answer after a heartbeat shows that the agent is alive."""
         events = []
         with contextlib.suppress(queue.Empty):
@@ -112,22 +113,22 @@ class Agent:
         threading.Thread(target=guarded, daemon=True).start()
 
     def _start(self) -> None:
-        kit, resources = self._kit, self._resources
-        if kit.prepare:
-            self._preparation.run_once(kit.prepare)
+        config, resources = self._config, self._resources
+        if config.prepare:
+            self._preparation.run_once(config.prepare)
         templates = self._take_templates(0)
         probes = {
-            each.arm.name: probe(each, self._workspace.target_of(each.arm), kit, self._allowance)
+            each.arm.name: probe(each, self._workspace.target_of(each.arm), config, self._limits)
             for each in templates.by_arm()
         }
         self._templates.give_back(templates)
         self._probes = list(probes.values())
-        self._build = build_of(self._probes)
+        self._build = builds_key(self._probes)
         topology = resources.topology
-        self._gpus, notes = usable_gpus(probes, kit, self._allowance, topology.model)
+        self._cards, notes = usable_cards(probes, config, self._limits, topology.model)
         offers = [Offer("cpu", topology.model, resources.capacity, self._build)] + [
-            Offer("cuda", hardware, min(len(gpus), resources.capacity), self._build)
-            for hardware, gpus in self._gpus.items()
+            Offer(device, hardware, min(len(cards), resources.capacity), self._build)
+            for (device, hardware), cards in self._cards.items()
         ]
         self._events.put(Ready(self._node, offers, probes, topology.notes() + notes, topology))
         for tasks in self._queues.values():
@@ -138,11 +139,12 @@ class Agent:
         while task := tasks.get():
             templates = self._take_templates(task.round)
             arms = zip(self._probes, templates.by_arm(), strict=True)
-            if build_of(probed | template.software for probed, template in arms) != self._build:
+            if builds_key(probed | template.software for probed, template in arms) != self._build:
                 raise CannotLoad("its torch was replaced during the run")
-            lease = self._resources.acquire(task.case, self._gpus.get(task.hardware, []))
+            cards = self._cards.get((task.case.device, task.hardware), [])
+            lease = self._resources.acquire(task.case, cards)
             self._spawn(self._run, task, templates, lease)
-            last = min(task.round + self._rounds_ahead(), self._kit.most_rounds - 1)
+            last = min(task.round + self._rounds_ahead(), self._config.most_rounds - 1)
             for round_ in range(max(prepared, task.round) + 1, last + 1):
                 self._templates.prepare(round_)
             prepared = max(prepared, last)
@@ -164,12 +166,12 @@ class Agent:
         return templates
 
     def _run(self, task: Task, templates: RoundTemplates, lease: Lease) -> None:
-        event: Event | None = None
+        event: AgentEvent | None = None
         try:
-            rows = self._runner.run(task, templates.by_arm(), lease)
+            rows, files = self._runner.run(task, templates.by_arm(), lease)
             self._resources.learn_size(task.case, rows)
-            event = Finished(self._node, task, rows)
-            if all(row["status"] == "ok" for row in rows) and build_of(rows) != self._build:
+            event = Finished(self._node, task, rows, files)
+            if all(row["status"] == "ok" for row in rows) and builds_key(rows) != self._build:
                 event = Unusable(self._node, "the benchmark's module was changed during the run")
         except Crowded:
             self._resources.give_whole_node(task.case)
@@ -190,7 +192,7 @@ class Agent:
         self._events.put(event)
 
     def _preload_compiler(self) -> None:
-        if not self._gpus:  # Importing it may start CUDA, which a template must not.
+        if not self._cards:  # Importing it may start CUDA, which a template must not.
             self._templates.preload_compiler()
 
     def _report_wait(self) -> None:

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Mapping
 
-from orchestrator.case import canonical_json
-from orchestrator.node.messages import Arm
+from orchestrator.model.arm import Arm
+from orchestrator.model.case import canonical_json
 from sweeps.harness.protocol import THREAD_VARIABLES
 
 _OF_THE_NODE = re.compile(

@@ -34,7 +34,8 @@ def interleave(trials: Sequence[Trial], min_time: float, order: random.Random) -
 def _block_sizes(trials: Sequence[Trial]) -> dict[Trial, int]:
     """Blocks of about equal length, so that the arms reach `min_time` together."""
     call_s = {trial: trial.row["call_s"] for trial in trials}
+    calls = {trial: trial.row["calls_per_block"] or 1 for trial in trials}
     if trials and max(call_s.values()) <= _ALIKE * min(call_s.values()):
-        return dict.fromkeys(trials, max(trial.row["calls_per_block"] for trial in trials))
-    longest = max((call_s[t] * t.row["calls_per_block"] for t in trials), default=0)
+        return dict.fromkeys(trials, max(calls.values()))
+    longest = max((call_s[trial] * calls[trial] for trial in trials), default=0)
     return {t: min(max(1, round(longest / call_s[t])), MOST_CALLS_IN_BLOCK) for t in trials}

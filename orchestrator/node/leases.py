@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from orchestrator.node.locks import HostLocks, unlock
 from orchestrator.node.topology import Core
+from sweeps.harness.protocol import Card
 
 T = TypeVar("T")
 _POLL_S = 0.01
@@ -21,18 +22,10 @@ class Closed(Exception):
     """The pool was closed while a lease was awaited."""
 
 
-@dataclass(frozen=True)
-class Gpu:
-    selector: str
-    name: str
-    uuid: str
-    memory_bytes: int
-
-
 @dataclass
 class Lease:
     cores: list[Core] = field(default_factory=list)
-    gpu: Gpu | None = None
+    gpu: Card | None = None
     locks: list[int] = field(default_factory=list)
 
 
@@ -57,7 +50,7 @@ class LeasePool:
         self._locks = HostLocks()
         self._leased: set[int] = set()
 
-    def acquire(self, cores: int, gpus: Sequence[Gpu] = ()) -> Lease:
+    def acquire(self, cores: int, gpus: Sequence[Card] = ()) -> Lease:
         """Waits for that many cores and, if any are given, one of the GPUs."""
         lease = Lease()
         try:
@@ -121,7 +114,7 @@ class LeasePool:
                 self._changed.wait(_POLL_S)
         raise Closed
 
-    def _try_gpu(self, gpus: Sequence[Gpu], lease: Lease) -> Gpu | None:
+    def _try_gpu(self, gpus: Sequence[Card], lease: Lease) -> Card | None:
         for gpu in gpus:
             if (lock := self._locks.try_lock(f"gpu-{gpu.uuid}")) is not None:
                 lease.locks.append(lock)

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestrator.formatting import format_bytes
+from orchestrator.model.formatting import format_bytes
 from orchestrator.node.cgroups import memory_limits
 from orchestrator.node.trial import Trial
 from sweeps.harness.processes import Process, process_table

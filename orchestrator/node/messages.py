@@ -1,30 +1,13 @@
-"""What passes between the driver and an agent."""
+"""The messages between the driver and an agent."""
 
-import sys
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.case import Case
+from orchestrator.model.arm import Arm
+from orchestrator.model.row import Row
+from orchestrator.model.task import Offer, Task
 from orchestrator.node.topology import Topology
 from sweeps.harness.protocol import Settings, Target
-
-DEFAULT_ARM = "default"
-Row = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Arm:
-    name: str = DEFAULT_ARM
-    python: str | None = None  # an interpreter, or a virtual environment
-    env: dict[str, str] = field(default_factory=dict)
-    params: dict[str, Any] = field(default_factory=dict)
-    binary: str | None = None  # on the driver
-
-    @property
-    def prefix(self) -> str:
-        """Starts a message about this arm."""
-        return "" if self.name == DEFAULT_ARM else f"arm {self.name}: "
 
 
 @dataclass(frozen=True)
@@ -41,8 +24,8 @@ class Prepare:
 
 
 @dataclass(frozen=True)
-class Kit:
-    """What each agent of a run is given: the benchmark, its files, the arms and the settings."""
+class AgentConfig:
+    """Gives each agent of a run the benchmark, its files, the arms and the settings."""
 
     target: Target
     folder: str  # the spec's, on the driver
@@ -51,7 +34,7 @@ class Kit:
     settings: Settings
     timeout: float
     seed: int
-    wants_gpus: bool
+    accelerators: list[str]  # the spec's devices, other than the CPU
     gpu_type: str
     interleave: bool
     packing: str
@@ -62,38 +45,13 @@ class Kit:
 
 
 @dataclass(frozen=True)
-class Allowance:
-    """What a node has declared to Ray. None sets no cap."""
+class NodeLimits:
+    """What a node has declared to Ray. Where it has declared nothing, there is no limit."""
 
     node: str
     cpus: int | None = None
-    gpus: int | None = None
+    cards: dict[str, int] = field(default_factory=dict)  # by device
     daemons: tuple[int, ...] = ()  # processes of ours to keep off leased cores
-
-
-@dataclass(frozen=True)
-class Offer:
-    """One kind of hardware on a node."""
-
-    device: str
-    hardware: str
-    capacity: int  # cores, or GPUs
-    build: str = ""
-
-
-def build_of(by_arm: Iterable[Row]) -> str:
-    """The software that a case's rounds must share, from the arms' probes or their rows."""
-    names = ("torch_version", "torch_revision", "torch_digest", "module_digest", "env")
-    return sys.intern(" ".join(row[name] for row in by_arm for name in names if row.get(name)))
-
-
-@dataclass(frozen=True)
-class Task:
-    """One round of one case: a trial for each arm."""
-
-    case: Case
-    hardware: str
-    round: int
 
 
 @dataclass(frozen=True)
@@ -118,6 +76,7 @@ class Finished:
     node: str
     task: Task
     rows: list[Row]
+    files: dict[str, bytes]  # by the checksums in the rows' `artifacts`
 
 
 @dataclass(frozen=True)
@@ -145,4 +104,4 @@ class Lost:
     worth_retrying: bool = True
 
 
-Event = Ready | Unusable | Finished | Faulted | Notice | Lost
+AgentEvent = Ready | Unusable | Finished | Faulted | Notice | Lost

@@ -9,9 +9,10 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
+from orchestrator.model.arm import Arm
 from orchestrator.node.leases import Closed
 from orchestrator.node.locks import HostLocks, unlock
-from orchestrator.node.messages import Arm, Prepare
+from orchestrator.node.messages import Prepare
 from orchestrator.node.resources import Resources
 from orchestrator.node.template import CannotLoad, tail_of
 from orchestrator.node.workspace import Workspace, harness_command

@@ -1,47 +1,50 @@
-"""What a node can offer a run, from a probe of the benchmark in each arm."""
+"""Probes the benchmark in each arm, and works out which cards the node can offer."""
 
 import contextlib
 import math
 from dataclasses import asdict
 
-from orchestrator.node.leases import Gpu
-from orchestrator.node.messages import Allowance, Kit
+from orchestrator.node.messages import AgentConfig, NodeLimits
 from orchestrator.node.template import CannotLoad, Template
 from orchestrator.node.trial import Trial
-from sweeps.harness.protocol import Message, Target
+from sweeps.devices import DEVICES
+from sweeps.harness.protocol import Card, Message, Target
 
 _LEAST_PROBE_TIMEOUT_S = 120
 
 
-def probe(template: Template, target: Target, kit: Kit, allowance: Allowance) -> Message:
-    timeout = max(kit.timeout, _LEAST_PROBE_TIMEOUT_S)
+def probe(template: Template, target: Target, config: AgentConfig, limits: NodeLimits) -> Message:
+    timeout = max(config.timeout, _LEAST_PROBE_TIMEOUT_S)
     with contextlib.closing(Trial(template, [], timeout)) as trial:
-        trial.step("probe", target=asdict(target), gpus=kit.wants_gpus and allowance.gpus != 0)
+        devices = [name for name in config.accelerators if limits.cards.get(name) != 0]
+        trial.step("probe", target=asdict(target), devices=devices)
     if trial.failed:
         message, log = trial.row["message"], trial.log.text().strip()
         earlier, _, last_line = log.rpartition("\n")
         # A traceback ends with the message, less any advice that was added to it.
         details = f"{earlier if message.startswith(last_line) else log}\n{message}".strip()
         raise CannotLoad(template.arm.prefix + details)
-    return trial.row | template.software
+    return {**trial.row, **template.software}
 
 
-def usable_gpus(
-    probes: dict[str, Message], kit: Kit, allowance: Allowance, cpu_model: str
-) -> tuple[dict[str, list[Gpu]], list[str]]:
-    """The GPUs by kind of hardware, and notes on those that were expected but cannot be used."""
-    seen = min((probe["gpus"] for probe in probes.values()), key=len)  # by every arm
-    gpus: dict[str, list[Gpu]] = {}
+def usable_cards(
+    probes: dict[str, Message], config: AgentConfig, limits: NodeLimits, cpu_model: str
+) -> tuple[dict[tuple[str, str], list[Card]], list[str]]:
+    """Returns the cards by device and hardware, and a note on any that cannot be used."""
+    cards: dict[tuple[str, str], list[Card]] = {}
     notes = set()
-    if kit.wants_gpus and len(seen) < (allowance.gpus or 0):
-        notes.add(f"it declares {allowance.gpus} GPU(s), but torch sees {len(seen)}")
-    for gpu in (Gpu(**fields) for fields in seen[: allowance.gpus]):
-        if kit.gpu_type.lower() in gpu.name.lower():
-            hardware = f"{gpu.name} {_nominal_gib(gpu.memory_bytes)} GiB on {cpu_model}"
-            gpus.setdefault(hardware, []).append(gpu)
-        else:
-            notes.add(f"its {gpu.name} does not match `nodes.gpu`")
-    return gpus, sorted(notes)
+    for device in config.accelerators:
+        seen = min((probe["cards"].get(device, []) for probe in probes.values()), key=len)
+        if len(seen) < (declared := limits.cards.get(device, len(seen))):
+            unit = DEVICES[device].unit
+            notes.add(f"it declares {declared} {unit}(s), but torch sees {len(seen)}")
+        for card in map(Card._make, seen[:declared]):
+            if config.gpu_type.lower() in card.name.lower():
+                hardware = f"{card.name} {_nominal_gib(card.memory_bytes)} GiB on {cpu_model}"
+                cards.setdefault((device, hardware), []).append(card)
+            else:
+                notes.add(f"its {card.name} does not match `nodes.gpu`")
+    return cards, sorted(notes)
 
 
 def _nominal_gib(memory_bytes: int) -> int:

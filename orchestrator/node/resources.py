@@ -5,37 +5,39 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from orchestrator.case import Case
+from orchestrator.model.case import Case
+from orchestrator.model.row import Row
 from orchestrator.node.housekeeping import Housekeeping
-from orchestrator.node.leases import Gpu, Lease, LeasePool
+from orchestrator.node.leases import Lease, LeasePool
 from orchestrator.node.memory import MemoryWatch, headroom
-from orchestrator.node.messages import Allowance, Kit, Row
+from orchestrator.node.messages import AgentConfig, NodeLimits
 from orchestrator.node.quiet import Sockets
 from orchestrator.node.topology import Topology
+from sweeps.harness.protocol import Card
 
 
 class Resources:
     def __init__(
         self,
         topology: Topology,
-        kit: Kit,
-        allowance: Allowance,
+        config: AgentConfig,
+        limits: NodeLimits,
         template_pids: Callable[[], Iterable[int]],
         on_long_wait: Callable[[], None],
     ) -> None:
         self.topology = topology
-        self.capacity = topology.capacity(allowance.cpus)
+        self.capacity = topology.capacity(limits.cpus)
         self.sockets = Sockets()
-        self.memory = MemoryWatch(kit.memory_limit, self.capacity)
-        self._most_threads = kit.most_threads
+        self.memory = MemoryWatch(config.memory_limit, self.capacity)
+        self._most_threads = config.most_threads
         self._pool = LeasePool(topology.cores, self.capacity, on_long_wait)
         self._housekeeping = Housekeeping(
-            topology, lambda: [os.getpid(), *allowance.daemons, *template_pids()]
+            topology, lambda: [os.getpid(), *limits.daemons, *template_pids()]
         )
         self._memory_of_a_core = max(1, headroom() or 2**62) / self.capacity
         self._cores_for_memory: dict[str, int] = {}
 
-    def acquire(self, case: Case, gpus: Sequence[Gpu]) -> Lease:
+    def acquire(self, case: Case, gpus: Sequence[Card]) -> Lease:
         """Memory is shared out with the cores, so a case that needs much of it leases idle ones."""
         cores = max(case.threads, self._cores_for_memory.get(case.case_id, 0))
         lease = self._pool.acquire(cores, gpus)
@@ -65,8 +67,8 @@ class Resources:
             self._pool.release(lease)
 
     @contextlib.contextmanager
-    def berth(self) -> Iterator[set[int] | None]:
-        """A core for importing torch, which disturbs its neighbours as much as a trial does."""
+    def startup_cpus(self) -> Iterator[set[int] | None]:
+        """Leases a core for importing torch, which disturbs its neighbours as a trial does."""
         lease = self._pool.acquire(1)
         try:
             with self.sockets.presence(lease.cores):

@@ -1,12 +1,12 @@
-"""From what a trial reported to its row: the summary of its samples, and reasons to doubt them."""
+"""Turns what a trial reported into its row, with a summary of its samples and any flags."""
 
 import statistics
 from collections.abc import Sequence
+from typing import cast
 
-from orchestrator.node.messages import Row
+from orchestrator.model.row import Reply, Row
 
 _TIMES = ("samples_s", "first_call_s", "calls_per_block", "wall_s", "device_s")
-_NOT_COLUMNS = ("call_s", "footprint_bytes", "used_compiler")
 _NOISY_SPREAD = 0.10
 _UNSETTLED_DRIFT = 0.10
 _LEAST_FOR_DRIFT = 6
@@ -14,10 +14,10 @@ _DISTURBED_SHARE = 0.05
 _STEAL_TICK_S = 0.01  # One tick may be only the rounding of the kernel's counter.
 
 
-def finish_row(fields: Row) -> Row:
-    """A trial's fields with their summary or, if it failed at any step, without their times."""
-    unwanted = _NOT_COLUMNS + (_TIMES if "status" in fields else ())
-    row = {name: value for name, value in fields.items() if name not in unwanted}
+def finish_row(reply: Reply) -> Row:
+    """Adds the summary of the samples or, if the trial failed at any step, drops its times."""
+    columns = Row.__annotations__.keys() - (_TIMES if "status" in reply else ())
+    row = cast("Row", {name: value for name, value in reply.items() if name in columns})
     if "status" in row:
         return row
     summary = summarise_samples(row["samples_s"])

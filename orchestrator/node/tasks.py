@@ -3,15 +3,17 @@
 import contextlib
 import hashlib
 import random
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 
-from orchestrator.case import Case, canonical_json
+from orchestrator.model.arm import Arm
+from orchestrator.model.case import Case, canonical_json
+from orchestrator.model.row import Row, timestamp_now
+from orchestrator.model.task import Task
 from orchestrator.node.interleaving import interleave
 from orchestrator.node.leases import Lease
 from orchestrator.node.memory import headroom
-from orchestrator.node.messages import Arm, Kit, Row, Task
+from orchestrator.node.messages import AgentConfig
 from orchestrator.node.quiet import Presence
 from orchestrator.node.resources import Resources
 from orchestrator.node.rows import finish_row
@@ -32,12 +34,12 @@ class Crowded(Exception):
 class TaskRunner:
     def __init__(
         self,
-        kit: Kit,
+        config: AgentConfig,
         workspace: Workspace,
         resources: Resources,
         on_compiler_used: Callable[[], None],
     ) -> None:
-        self._kit = kit
+        self._config = config
         self._workspace = workspace
         self._resources = resources
         self._topology = resources.topology
@@ -46,14 +48,16 @@ class TaskRunner:
         self._slow_to_check: set[str] = set()
         self._too_large_to_interleave: set[str] = set()
 
-    def run(self, task: Task, templates: list[Template], lease: Lease) -> list[Row]:
-        """Returns a row for each arm."""
+    def run(
+        self, task: Task, templates: list[Template], lease: Lease
+    ) -> tuple[list[Row], dict[str, bytes]]:
+        """Returns a row for each arm, and the files that the trials returned, by checksum."""
         has_node = len(lease.cores) == self._resources.capacity
         case_id = task.case.case_id
-        order = random.Random(f"{self._kit.seed} {case_id} {task.round}")
+        order = random.Random(f"{self._config.seed} {case_id} {task.round}")
         shuffled = order.sample(templates, len(templates))
         trials: list[Trial] = []
-        if self._kit.interleave and case_id not in self._too_large_to_interleave:
+        if self._config.interleave and case_id not in self._too_large_to_interleave:
             trials = self._measure(task, shuffled, lease, order)
             if len(trials) < len(templates) or any(_may_fit_alone(t, task.case) for t in trials):
                 trials = []
@@ -71,7 +75,8 @@ class TaskRunner:
                 self._on_compiler_used()
         _require_one_method(trials)
         trials.sort(key=lambda trial: templates.index(trial.template))
-        return [self._row(trial) | {"pairing": pairing} for trial in trials]
+        files = {_checksum(file): file for trial in trials for file in trial.files.values()}
+        return [self._row(trial) | {"pairing": pairing} for trial in trials], files
 
     def _measure(
         self, task: Task, templates: Sequence[Template], lease: Lease, order: random.Random
@@ -81,7 +86,7 @@ class TaskRunner:
         trials: list[Trial] = []
         with contextlib.ExitStack() as stack:
             presence = stack.enter_context(
-                self._resources.sockets.presence(cores, alone=self._kit.packing == "never")
+                self._resources.sockets.presence(cores, alone=self._config.packing == "never")
             )
             for template in templates:
                 if trials and trials[-1].row.get("footprint_bytes", 0) > (
@@ -96,7 +101,7 @@ class TaskRunner:
             self._be_alone_if_large(task.case, trials, presence)  # The outputs count now too.
             with self._recording_neighbours(trials, presence, [core.cpu for core in cores]):
                 if len(trials) > 1:
-                    interleave(trials, self._kit.settings.min_time, order)
+                    interleave(trials, self._config.settings.min_time, order)
                 else:
                     _each(trials, "measure")
             _each(trials, "finish")
@@ -104,26 +109,27 @@ class TaskRunner:
 
     @contextlib.contextmanager
     def _trial(self, task: Task, template: Template, lease: Lease) -> Iterator[Trial]:
-        kit, case = self._kit, task.case
+        config, case = self._config, task.case
         request = make_request(
-            kit,
+            config,
             self._workspace.target_of(template.arm),
             case,
             template.arm,
             lease,
             can_pin=self._topology.can_pin,
         )
-        request = replace(request, check=case.case_id not in self._slow_to_check)
+        if case.case_id in self._slow_to_check:
+            request = replace(request, collectors=[c for c in request.collectors if c != "check"])
         with (
-            contextlib.closing(Trial(template, lease.locks, kit.timeout)) as trial,
+            contextlib.closing(Trial(template, lease.locks, config.timeout)) as trial,
             self._resources.memory.watching(trial),
         ):
-            trial.row["started_at"] = round(time.time() * 1e6)
+            trial.row["started_at"] = timestamp_now()
             trial.step("set_up", request=asdict(request))
             yield trial
 
     def _be_alone_if_large(self, case: Case, trials: Sequence[Trial], presence: Presence) -> None:
-        if self._kit.packing != "auto" or presence.alone or case.device != "cpu":
+        if self._config.packing != "auto" or presence.alone or case.device != "cpu":
             return
         own_cache = self._topology.own_cache_bytes * case.threads
         # A foreign binary cannot say how large it is.
@@ -141,9 +147,9 @@ class TaskRunner:
     ) -> Iterator[None]:
         presence.count_afresh()
         # The kernel counts steal in ticks of 10 ms, which say nothing about a single call.
-        stolen_before = steal_seconds(cpus) if self._kit.settings.min_time else None
+        stolen_before = steal_seconds(cpus) if self._config.settings.min_time else None
         yield
-        if self._kit.settings.min_time:
+        if self._config.settings.min_time:
             self._resources.sockets.count_across_runs(presence)
         stolen = None if stolen_before is None else steal_seconds(cpus)
         for trial in trials:
@@ -152,20 +158,19 @@ class TaskRunner:
                 trial.row["steal_s"] = (stolen - stolen_before) / len(trials)
 
     def _row(self, trial: Trial) -> Row:
-        row, arm = finish_row(trial.row), trial.template.arm
-        texts = {"log": trial.log.text(), "message": row.get("message")}
-        return {
-            **trial.template.software,
-            **row,
-            **{
-                name: self._workspace.with_original_paths(text)
-                for name, text in texts.items()
-                if text
-            },
-            "arm": arm.name,
-            "arm_params": canonical_json(arm.params) if arm.params else None,
-            "duration_s": trial.busy_s,
-        }
+        row, arm = trial.template.software | finish_row(trial.row), trial.template.arm
+        if log := trial.log.text():
+            row["log"] = self._workspace.with_original_paths(log)
+        if message := row.get("message"):
+            row["message"] = self._workspace.with_original_paths(message)
+        if trial.files:
+            row["artifacts"] = {name: _checksum(file) for name, file in trial.files.items()}
+        arm_params = canonical_json(arm.params) if arm.params else None
+        return row | {"arm": arm.name, "arm_params": arm_params, "duration_s": trial.busy_s}
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _each(trials: Sequence[Trial], step: str) -> None:
@@ -180,7 +185,8 @@ def _require_one_method(trials: Sequence[Trial]) -> None:
     if len(methods) > 1:
         message = f"the arms' methods differ ({', '.join(sorted(methods))}); use wall time"
         for trial in trials:
-            trial.row = {"status": "error", "message": message} | trial.row
+            if not trial.failed:
+                trial.row |= {"status": "error", "message": message}
 
 
 def _may_fit_alone(trial: Trial, case: Case) -> bool:
@@ -191,13 +197,13 @@ def _may_fit_alone(trial: Trial, case: Case) -> bool:
 
 
 def make_request(
-    kit: Kit, target: Target, case: Case, arm: Arm, lease: Lease, *, can_pin: bool
+    config: AgentConfig, target: Target, case: Case, arm: Arm, lease: Lease, *, can_pin: bool
 ) -> Request:
     # Params alone seed the inputs, so every round, arm, device and thread count gets the same.
-    digest = hashlib.sha256(f"{kit.seed} {case.params_json}".encode()).digest()
+    digest = hashlib.sha256(f"{config.seed} {case.params_json}".encode()).digest()
     return Request(
         target=target,
-        settings=kit.settings,
+        settings=config.settings,
         params=case.params | arm.params,
         device=case.device,
         threads=case.threads,

@@ -12,11 +12,12 @@ import threading
 from collections.abc import Sequence
 from typing import IO
 
+from orchestrator.model.arm import Arm
+from orchestrator.model.row import Row
 from orchestrator.node.environment import describe_environment, trial_environment
-from orchestrator.node.messages import Arm
 from orchestrator.node.workspace import Workspace, harness_command, interpreter_of
 from sweeps.harness.processes import kill_group
-from sweeps.harness.protocol import Channel, Message
+from sweeps.harness.protocol import Channel
 
 _START_TIMEOUT_S = 300  # A cold network file system can take minutes to import torch.
 _STOP_TIMEOUT_S = 10
@@ -54,7 +55,7 @@ class Template:
         """Starts the process. It is of use after `wait_until_ready`."""
         self.arm = arm
         self.pid: int | None = None
-        self.software: Message = {}
+        self.software: Row = {}
         self._environment = trial_environment(arm)
         self._sending = threading.Lock()
         self._output = tempfile.TemporaryFile(dir=workspace.root)  # noqa: SIM115

@@ -6,11 +6,12 @@ import select
 import signal
 import socket
 import time
+from base64 import b64decode
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
+from orchestrator.model.row import Reply
 from orchestrator.node.log import BoundedLog
-from orchestrator.node.messages import Row
 from orchestrator.node.template import MachineFault, Template
 from sweeps.harness.processes import count_oom_kills, describe_exit
 from sweeps.harness.protocol import Channel, Message
@@ -27,7 +28,8 @@ class Trial:
     """Collects the replies to its steps in `row`. After a failure `row` has a `status`."""
 
     def __init__(self, template: Template, locks: Sequence[int], timeout: float) -> None:
-        self.row: Row = {}
+        self.row: Reply = {}
+        self.files: dict[str, bytes] = {}
         self.log = BoundedLog()
         self.busy_s = 0.0
         self.template = template
@@ -72,7 +74,9 @@ class Trial:
             start = time.monotonic()
             with contextlib.suppress(ConnectionError):  # Its death is reported by the template.
                 self._channel.send({"step": name, **arguments})
-            self.row |= self._reply(name, start + self._timeout - self.busy_s)
+            reply = self._reply(name, start + self._timeout - self.busy_s)
+            self.files |= {key: b64decode(text) for key, text in reply.pop("files", {}).items()}
+            self.row |= cast("Reply", reply)
             self.busy_s += time.monotonic() - start
             self._exiting = self.failed or name in ("probe", "finish")
 

@@ -10,7 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import sweeps
-from orchestrator.node.messages import Arm, Kit
+from orchestrator.model.arm import Arm
+from orchestrator.node.messages import AgentConfig
 from sweeps.harness.protocol import Target
 
 # The harness's folder holds `sweeps` and nothing else, so an arm keeps its own torch.
@@ -36,7 +37,7 @@ def link_harness(folder: Path) -> Path:
 
 
 class Workspace:
-    def __init__(self, kit: Kit) -> None:
+    def __init__(self, config: AgentConfig) -> None:
         _remove_abandoned()
         self.root = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
         # It gets its name once it is held, so that nobody finds it free while its owner lives.
@@ -46,16 +47,18 @@ class Workspace:
         self.harness = self.root / "harness"
         shutil.copytree(_HARNESS, self.harness / "sweeps")
         self._files = self.root / "files"
-        self.folder = self._copy_of(kit.folder)
+        self.folder = self._copy_of(config.folder)
         self.folder.mkdir(parents=True)
-        for file in kit.files:
+        for file in config.files:
             path = self._copy_of(file.path)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(file.content)
             path.chmod(0o700 if file.executable else 0o600)
-        self.target = kit.target
-        if kit.target.kind != "module":
-            self.target = replace(kit.target, location=str(self._copy_of(kit.target.location)))
+        self.target = config.target
+        if config.target.kind != "module":
+            self.target = replace(
+                config.target, location=str(self._copy_of(config.target.location))
+            )
 
     def target_of(self, arm: Arm) -> Target:
         if arm.binary:

@@ -3,19 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from orchestrator.analysis.estimate import Verdict
-from orchestrator.formatting import format_params, format_place, plural
-from orchestrator.history.model import (
-    NIGHT,
-    Build,
-    Change,
-    Findings,
-    History,
-    Run,
-    Series,
-    Standing,
-)
-from orchestrator.node.messages import DEFAULT_ARM
+from orchestrator.history.model import Change, Findings, History, Run, Series, Standing
+from orchestrator.model.arm import DEFAULT_ARM
+from orchestrator.model.build import describe_builds
+from orchestrator.model.comparison import Verdict
+from orchestrator.model.formatting import format_params, format_place, plural
+from orchestrator.model.labels import NIGHT
 from orchestrator.reports import wording
 from orchestrator.reports.markdown_text import TEXT_LIMIT, code, code_cell, escape
 
@@ -82,7 +75,10 @@ def _urgency(change: Change) -> tuple[int, float]:
 
 
 def versions(night: Findings) -> list[tuple[str, str]]:
-    before, after = describe_builds(night.builds_before), describe_builds(night.builds_after)
+    before, after = name_builds(
+        [(change.before, change.series) for change in night.changes],
+        [(change.first_changed, change.series) for change in night.changes],
+    )
     if before == after:
         return [("Before and after", before)]
     return [("Before", before), ("After", after)]
@@ -99,20 +95,22 @@ def name_series(series: Series) -> str:
     return f"{format_params(case.params)} ({place}{arm})".lstrip()
 
 
-def describe_builds(builds: Sequence[Build]) -> str:
-    texts = list(dict.fromkeys(map(_describe_build, builds)))
-    rest = len(texts) - _BUILDS_NAMED
-    return "; ".join(texts[:_BUILDS_NAMED]) + (f"; and {rest:,} more" if rest > 0 else "")
+def name_builds(*sides: Sequence[tuple[Run, Series]]) -> list[str]:
+    """Names the builds that each side's runs had for their series, the commonest first."""
+    builds = {place: place[0].builds_of(place[1]) for side in sides for place in side}
+    names = describe_builds(builds, with_commit=True)
 
+    def name_side(side: Sequence[tuple[Run, Series]]) -> str:
+        texts = Counter(
+            name + (f", spec at {run.revision}" if run.revision else "")
+            for run, series in side
+            for name in names[run, series]
+        )
+        rest = len(texts) - _BUILDS_NAMED
+        named = "; ".join(text for text, _ in texts.most_common(_BUILDS_NAMED))
+        return named + (f"; and {rest:,} more" if rest > 0 else "")
 
-def _describe_build(build: Build) -> str:
-    commit = f" ({build.torch_revision[:10]})" if build.torch_revision else ""
-    parts = [
-        build.torch_version and f"torch {build.torch_version}{commit}",
-        build.python_path,
-        build.revision and f"spec at {build.revision}",
-    ]
-    return ", ".join(filter(None, parts)) or "an unknown build"
+    return list(map(name_side, sides))
 
 
 def _row(change: Change) -> str:

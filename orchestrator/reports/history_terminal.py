@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.text import Text
 
-from orchestrator.formatting import format_seconds, plural
-from orchestrator.history.model import NIGHT, Change, Findings, History, Series
+from orchestrator.history.model import Change, Findings, History, Series
+from orchestrator.model.formatting import format_seconds, plural
+from orchestrator.model.labels import NIGHT
 from orchestrator.reports import history as words
 from orchestrator.reports import wording
 from orchestrator.reports.wording import one_line
@@ -75,8 +76,9 @@ def value_rows(history: History, series: Series) -> Rows:
         for change in history.changes_of(series)
     }
     last_build = None
-    for run, seconds in zip(history.runs, series.times, strict=True):
-        build = words.describe_builds(run.builds_of(series)) if seconds else last_build
+    builds = words.name_builds(*([(run, series)] for run in history.runs))
+    for run, seconds, named in zip(history.runs, series.times, builds, strict=True):
+        build = named if seconds else last_build
         yield [
             run.run_id,
             one_line(run.labels.get(NIGHT, "")),

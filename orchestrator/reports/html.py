@@ -8,9 +8,8 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
-from orchestrator.analysis.comparison import CaseResult, Comparison
-from orchestrator.analysis.features import ObservedCase
-from orchestrator.formatting import format_seconds
+from orchestrator.model.comparison import CaseResult, Comparison, ObservedCase
+from orchestrator.model.formatting import format_seconds
 from orchestrator.reports import wording
 from orchestrator.reports.wording import CaseLabels, Repro
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from orchestrator.analysis.comparison import ArmComparison, CaseResult, Comparison
-from orchestrator.formatting import format_seconds, plural
+from orchestrator.model.comparison import ArmComparison, CaseResult, Comparison
+from orchestrator.model.formatting import format_seconds, plural
 from orchestrator.reports import wording
 from orchestrator.reports.markdown_text import TEXT_LIMIT, code, code_cell, escape
 from orchestrator.reports.wording import CaseLabels, Repro, one_line

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
-from orchestrator.analysis.comparison import ArmComparison, CaseResult, Comparison
-from orchestrator.formatting import format_seconds
+from orchestrator.model.comparison import ArmComparison, CaseResult, Comparison
+from orchestrator.model.formatting import format_seconds
 from orchestrator.reports import wording
 from orchestrator.reports.wording import CaseLabels, Repro, one_line
 

@@ -3,10 +3,15 @@
 import json
 from collections.abc import Callable, Iterable
 
-from orchestrator.analysis.comparison import ArmComparison, CaseResult, Comparison
-from orchestrator.analysis.estimate import Estimate, Verdict
-from orchestrator.analysis.features import ObservedCase
-from orchestrator.formatting import format_params, params_to_show, plural
+from orchestrator.model.comparison import (
+    ArmComparison,
+    CaseResult,
+    Comparison,
+    Estimate,
+    ObservedCase,
+    Verdict,
+)
+from orchestrator.model.formatting import format_params, params_to_show, plural
 
 # Run id, case id and arm to a `sweep repro` command.
 Repro = Callable[[str, str, str], str]

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from orchestrator.case import Case
-from orchestrator.node.messages import Offer, Row, build_of
-from orchestrator.status import FAILURES, worst
+from orchestrator.model.build import builds_key
+from orchestrator.model.case import Case
+from orchestrator.model.row import FAILURES, Row, worst
+from orchestrator.model.task import Offer
+from sweeps.devices import DEVICES
 
 # Below this, a wait for the driver costs more than a poor order of tasks does.
 LONG_TASK_S = 1.0
@@ -200,7 +202,7 @@ class Backlog:
         if status == "ok" and self._rule.needs_another(progress.case.case_id, rows):
             progress.round += 1
             progress.hardware = rows[0]["hardware"]
-            progress.build = build_of(rows)
+            progress.build = builds_key(rows)
             progress.faults = 0
             return True
         self.outcomes["failed" if status in FAILURES else status] += 1
@@ -251,7 +253,7 @@ class Backlog:
 
     def _why_not(self, need: Need) -> str:
         if need.device != "cpu":
-            return "needs a GPU, and no node has one that it can use"
+            return f"needs a {DEVICES[need.device].unit}, and no node has one that it can use"
         capacities = (
             offer.capacity for offer in self._offers_seen if need._replace(threads=1).fits(offer)
         )

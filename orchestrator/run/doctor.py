@@ -6,27 +6,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orchestrator.case import Case
 from orchestrator.cluster.base import Cluster
-from orchestrator.node.messages import (
-    DEFAULT_ARM,
-    Faulted,
-    Finished,
-    Lost,
-    Ready,
-    Row,
-    Task,
-    Unusable,
-)
-from orchestrator.run.driver import open_fleet
-from orchestrator.run.kit import make_kit
+from orchestrator.model.arm import DEFAULT_ARM
+from orchestrator.model.case import Case
+from orchestrator.model.row import Row
+from orchestrator.model.task import Task
+from orchestrator.node.messages import Faulted, Finished, Lost, Ready, Unusable
+from orchestrator.run.agent_config import make_agent_config
+from orchestrator.run.driver import open_pool
 from orchestrator.run.observer import Observer
 from orchestrator.spec.model import Spec
+from sweeps.devices import DEVICES
 
 _SPEC = Spec.model_validate(
     {
         "benchmark": "sweeps.benchmarks._noise:small_matmul",
-        "devices": ["cpu", "cuda"],  # so that GPUs are looked for
+        "devices": list(DEVICES),  # so that GPUs are looked for
         "measure": {"min_time": 0.3, "packing": "never"},
     }
 )
@@ -65,9 +60,10 @@ class Examination:
             return None
         medians = [row["median_s"] for row in self.rows]
         lower, middle, upper = statistics.quantiles(medians, n=4, method="inclusive")
-        timed = sum(sum(row["samples_s"]) * row["calls_per_block"] for row in self.rows)
+        spreads = [(row["iqr_s"] or 0) / row["median_s"] for row in self.rows]
+        timed = sum(sum(row["samples_s"]) * (row["calls_per_block"] or 1) for row in self.rows)
         return {
-            "within_trials": statistics.median(row["iqr_s"] / row["median_s"] for row in self.rows),
+            "within_trials": statistics.median(spreads),
             "between_trials": (upper - lower) / middle,
             "stolen": sum(row.get("steal_s") or 0 for row in self.rows) / timed,
             "preempted": sum(row.get("preempted_s") or 0 for row in self.rows) / timed,
@@ -93,14 +89,14 @@ class Examination:
 
 
 def examine(cluster: Cluster, observer: Observer) -> list[dict[str, Any]]:
-    kit = make_kit(_SPEC, Path("doctor.yaml"))
+    config = make_agent_config(_SPEC, Path("doctor.yaml"))
     case = Case.of(_SPEC.benchmark_name, "{}", "cpu", 1)
-    with open_fleet(cluster, kit, _SPEC.nodes, observer) as fleet:
-        nodes = {ready.node: Examination(ready) for ready in fleet.start()}
+    with open_pool(cluster, config, _SPEC.nodes, observer) as pool:
+        nodes = {ready.node: Examination(ready) for ready in pool.start()}
         for node, examination in nodes.items():
-            fleet.assign(node, [Task(case, examination.ready.offers[0].hardware, 0)] * _TRIALS)
+            pool.assign(node, [Task(case, examination.ready.offers[0].hardware, 0)] * _TRIALS)
         while any(len(each.rows) < _TRIALS and not each.problem for each in nodes.values()):
-            for event in (event for event in fleet.events() if event.node in nodes):
+            for event in (event for event in pool.events() if event.node in nodes):
                 if isinstance(event, Finished):
                     nodes[event.node].rows += event.rows
                     nodes[event.node].problem = nodes[event.node].problem or event.rows[0].get(

@@ -5,18 +5,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from orchestrator.case import Case
 from orchestrator.cluster.alone import ThisMachine
 from orchestrator.cluster.base import Cluster
-from orchestrator.errors import NO_CASE_FITS, SweepError, UsageError
-from orchestrator.formatting import format_place, plural
-from orchestrator.node.messages import Kit, Offer, Ready, Row
+from orchestrator.model.case import Case
+from orchestrator.model.errors import NO_CASE_FITS, SweepError, UsageError
+from orchestrator.model.formatting import format_place, plural
+from orchestrator.model.row import Row
+from orchestrator.model.task import Offer
+from orchestrator.node.messages import AgentConfig, Ready
+from orchestrator.run.agent_config import check_params, identical_arms, make_agent_config
+from orchestrator.run.agent_pool import AgentPool
 from orchestrator.run.backlog import Backlog, RoundRule
-from orchestrator.run.fleet import Fleet
-from orchestrator.run.kit import check_params, identical_arms, make_kit
-from orchestrator.run.loop import Loop, Stops
+from orchestrator.run.loop import Loop, StopConditions
 from orchestrator.run.observer import Observer
-from orchestrator.run.order import Order, Resumption, kit_of
+from orchestrator.run.order import Order, Resumption, config_of
 from orchestrator.run.provenance import changed_files, new_record, require_same_software
 from orchestrator.run.recorder import Recorder
 from orchestrator.run.scheduler import Scheduler
@@ -28,23 +30,25 @@ from orchestrator.store.stored_run import StoredRun
 
 
 def submit(
-    order: Order, run: StoredRun, cluster: Cluster, observer: Observer, stops: Stops
+    order: Order, run: StoredRun, cluster: Cluster, observer: Observer, stops: StopConditions
 ) -> None:
-    spec, kit = order.plan.spec, order.kit
-    with open_fleet(cluster, kit, spec.nodes, observer) as fleet:
-        fleet.demand = lambda: Counter(placements(spec) if spec.nodes.wait else [])
-        nodes = fleet.start_promptly(stops.check_time)
+    spec, config = order.plan.spec, order.config
+    with open_pool(cluster, config, spec.nodes, observer) as pool:
+        pool.demand = lambda: Counter(placements(spec) if spec.nodes.wait else [])
+        nodes = pool.start_promptly(stops.check_time)
         plan = order.plan.with_listing(_listing(nodes))
-        check_params(kit, plan.cases, nodes[0])
-        for warning in identical_arms(kit, nodes[0]):
+        check_params(config, plan.cases, nodes[0])
+        for warning in identical_arms(config, nodes[0]):
             observer.note(warning)
         record = new_record(replace(order, plan=plan), cluster.description)
         backlog = _backlog(spec, plan.cases, [offer for node in nodes for offer in node.offers])
         recorder = Recorder(run, record, backlog)
-        loop = Loop(Scheduler(backlog), fleet, recorder, observer, kit.arms, spec.nodes.wait, stops)
+        loop = Loop(
+            Scheduler(backlog), pool, recorder, observer, config.arms, spec.nodes.wait, stops
+        )
         for node in nodes:
             loop.add_node(node)
-        misfits = [] if spec.nodes.wait or fleet.starting else backlog.skip_misfits()
+        misfits = [] if spec.nodes.wait or pool.starting else backlog.skip_misfits()
         if not backlog.unfinished:
             reasons = sorted({reason for _, reason in misfits})
             raise UsageError(f"{NO_CASE_FITS}: each {', or '.join(reasons)}.")
@@ -57,7 +61,7 @@ def submit(
 
 
 def resume(
-    work: Resumption, run: StoredRun, cluster: Cluster, observer: Observer, stops: Stops
+    work: Resumption, run: StoredRun, cluster: Cluster, observer: Observer, stops: StopConditions
 ) -> None:
     failed = work.failed
     with run.writing():
@@ -76,19 +80,19 @@ def resume(
             recorder.reopen(drop_failures=failed)
             recorder.merge()
             return
-        kit = work.kit or kit_of(record)
-        if changed := changed_files(record, kit):
+        config = work.config or config_of(record)
+        if changed := changed_files(record, config):
             raise UsageError(
                 f"{changed[0]} has changed since run {run.run_id} began, so new trials would not "
                 "match the old. Restore it, or submit a new run."
             )
-        with open_fleet(cluster, kit, spec.nodes, observer) as fleet:
+        with open_pool(cluster, config, spec.nodes, observer) as pool:
             loop = Loop(
-                Scheduler(backlog), fleet, recorder, observer, kit.arms, spec.nodes.wait, stops
+                Scheduler(backlog), pool, recorder, observer, config.arms, spec.nodes.wait, stops
             )
-            fleet.demand = loop.scheduler.demand
+            pool.demand = loop.scheduler.demand
             drops_rows = failed and record.tally.failed and not spec.nodes.wait
-            nodes = (fleet.start if drops_rows else fleet.start_promptly)(stops.check_time)
+            nodes = (pool.start if drops_rows else pool.start_promptly)(stops.check_time)
             for node in nodes:
                 require_same_software(record, node)
                 loop.add_node(node)
@@ -100,15 +104,20 @@ def resume(
 
 def list_cases(plan: Plan, observer: Observer) -> Plan:
     """Has an agent on this machine ask a benchmark that brings its own cases for them."""
-    kit = replace(make_kit(plan.spec, plan.path), prepare=None)
-    with open_fleet(ThisMachine(), kit, Nodes(), observer) as fleet:
-        return plan.with_listing(_listing(fleet.start()))
+    config = replace(make_agent_config(plan.spec, plan.path), prepare=None)
+    with open_pool(ThisMachine(), config, Nodes(), observer) as pool:
+        return plan.with_listing(_listing(pool.start()))
 
 
 @contextlib.contextmanager
-def open_fleet(cluster: Cluster, kit: Kit, wanted: Nodes, observer: Observer) -> Iterator[Fleet]:
-    with cluster.connected(), contextlib.closing(Fleet(cluster, kit, wanted, observer)) as fleet:
-        yield fleet
+def open_pool(
+    cluster: Cluster, config: AgentConfig, wanted: Nodes, observer: Observer
+) -> Iterator[AgentPool]:
+    with (
+        cluster.connected(),
+        contextlib.closing(AgentPool(cluster, config, wanted, observer)) as pool,
+    ):
+        yield pool
 
 
 def _require_room_for_all(backlog: Backlog, nodes: list[Ready]) -> None:
@@ -151,11 +160,11 @@ def _backlog(spec: Spec, cases: Sequence[Case], offers: Sequence[Offer]) -> Back
 
 def _finish(loop: Loop) -> None:
     recorder = loop.recorder
-    loop.fleet.demand = loop.scheduler.demand
+    loop.pool.demand = loop.scheduler.demand
     try:
         loop.observer.started(recorder.record.run_id, recorder.tally())
         loop.run()
-        loop.fleet.close()
+        loop.pool.close()
         recorder.merge()
     except (KeyboardInterrupt, SweepError, OSError) as error:
         recorder.record.stop_reason = str(error) or "Interrupted."

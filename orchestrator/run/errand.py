@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pydantic import ConfigDict, TypeAdapter
 
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 from orchestrator.run.order import Order, Resumption
-from orchestrator.shipped import sweep_version
+from orchestrator.spec.shipped import sweep_version
 
 
 @dataclass(frozen=True)

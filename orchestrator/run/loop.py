@@ -1,33 +1,25 @@
-"""The loop of a run: events from the fleet go to the scheduler, and its shards go back."""
+"""The loop of a run: events from the pool go to the scheduler, and its shards go back."""
 
 import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from orchestrator.case import Case
-from orchestrator.errors import ExitCode, SweepError
-from orchestrator.formatting import format_duration, plural
-from orchestrator.node.messages import (
-    Arm,
-    Event,
-    Faulted,
-    Finished,
-    Lost,
-    Ready,
-    Row,
-    Task,
-    Unusable,
-)
+from orchestrator.model.arm import Arm
+from orchestrator.model.case import Case
+from orchestrator.model.errors import ExitCode, SweepError
+from orchestrator.model.formatting import format_duration, plural
+from orchestrator.model.row import FAILURES, Row, Status, timestamp_now
+from orchestrator.model.task import Task
+from orchestrator.node.messages import AgentEvent, Faulted, Finished, Lost, Ready, Unusable
+from orchestrator.run.agent_pool import AgentPool
 from orchestrator.run.backlog import Progress
-from orchestrator.run.fleet import Fleet
 from orchestrator.run.observer import Observer
 from orchestrator.run.provenance import add_node_to_record
 from orchestrator.run.recorder import Recorder
 from orchestrator.run.scheduler import MOST_ATTEMPTS, Scheduler
-from orchestrator.status import FAILURES
+from sweeps.devices import DEVICES
 
-_UNITS = {"cpu": "core", "cuda": "GPU"}
 _LOOK_AROUND_EVERY_S = 0.25
 
 
@@ -38,7 +30,7 @@ class Stopped(SweepError):
 
 
 @dataclass(frozen=True)
-class Stops:
+class StopConditions:
     """When to end a run before all its cases are done."""
 
     fail_fast: bool = False
@@ -53,12 +45,12 @@ class Stops:
 @dataclass
 class Loop:
     scheduler: Scheduler
-    fleet: Fleet
+    pool: AgentPool
     recorder: Recorder
     observer: Observer
     arms: Sequence[Arm]
     wait: float  # for a kind of node that is not there
-    stops: Stops
+    stops: StopConditions
 
     def add_node(self, ready: Ready) -> None:
         self.scheduler.add_node(ready.node, ready.offers)
@@ -66,7 +58,7 @@ class Loop:
         if record.nodes.get(ready.node) == ready.offers and record.tally.trials:
             return
         offers = [
-            f"{plural(each.capacity, _UNITS[each.device])} of {each.hardware}"
+            f"{plural(each.capacity, DEVICES[each.device].unit)} of {each.hardware}"
             for each in ready.offers
         ]
         self.observer.note(f"Node {ready.node}: {'; '.join(offers + ready.notes)}")
@@ -79,7 +71,7 @@ class Loop:
         for misfit, reason in misfits:
             rows = self._untimed_rows("skipped", reason)
             self.recorder.add(
-                self.recorder.label(misfit.case, rows, hardware=misfit.hardware, round=0)
+                self.recorder.label(misfit.case, rows, {"hardware": misfit.hardware, "round": 0})
             )
 
     def run(self) -> None:
@@ -87,29 +79,29 @@ class Loop:
         began = looked_at = worked_at = time.monotonic()
         while self._has_work():
             for node, shard in scheduler.shards():
-                self.fleet.assign(node, shard)
+                self.pool.assign(node, shard)
             self.recorder.flush()  # After the shards, so that no node waits for the disk.
             now = time.monotonic()
-            if scheduler.is_busy or self.fleet.starting:
+            if scheduler.is_busy or self.pool.starting:
                 worked_at = now
             if now - looked_at > _LOOK_AROUND_EVERY_S:
                 looked_at = now
                 self._look_around(waited=now - began, stalled=now - worked_at)
-            for event in self.fleet.events() if self._has_work() else []:
+            for event in self.pool.events() if self._has_work() else []:
                 self._handle(event)
         self.recorder.flush()
 
     def _has_work(self) -> bool:
         """A node that is still starting may be of a kind that needs every case."""
         backlog = self.scheduler.backlog
-        return bool(backlog.unfinished or (backlog.each_hardware and self.fleet.starting))
+        return bool(backlog.unfinished or (backlog.each_hardware and self.pool.starting))
 
     def _look_around(self, waited: float, stalled: float) -> None:
         backlog = self.scheduler.backlog
         for node in self.scheduler.drained_nodes():
             self.scheduler.remove_node(node)
-            self.fleet.release(node)
-        if waited >= self.wait and not self.fleet.starting:
+            self.pool.release(node)
+        if waited >= self.wait and not self.pool.starting:
             self.skip(backlog.skip_misfits())
         if stalled > self.wait and backlog.unfinished:
             raise Stopped(f"No node is left that can run {plural(backlog.unfinished, 'case')}.")
@@ -118,10 +110,12 @@ class Loop:
         self.stops.check_time()
         self.observer.tick(self.recorder.tally(), backlog.tasks_left * len(self.arms))
 
-    def _handle(self, event: Event) -> None:
+    def _handle(self, event: AgentEvent) -> None:
         if isinstance(event, Ready):
             self.add_node(event)
         elif isinstance(event, Finished):
+            for sha256, content in event.files.items():  # first, so that no row lacks its files
+                self.recorder.run.write_artifact(sha256, content)
             rows = self._label(event.node, event.task, event.rows)
             for finished in self.scheduler.finish(event.node, event.task, rows):
                 self._record(event.task.case, list(finished))
@@ -147,12 +141,11 @@ class Loop:
             raise Stopped("Stopped at the first failure.", ExitCode.CASE_FAILED)
 
     def _label(self, node: str, task: Task, rows: list[Row]) -> list[Row]:
-        return self.recorder.label(
-            task.case, rows, node=node, hardware=task.hardware, round=task.round
-        )
+        place: Row = {"node": node, "hardware": task.hardware, "round": task.round}
+        return self.recorder.label(task.case, rows, place)
 
-    def _untimed_rows(self, status: str, message: str) -> list[Row]:
-        now = round(time.time() * 1e6)
+    def _untimed_rows(self, status: Status, message: str) -> list[Row]:
+        now = timestamp_now()
         return [
             {"arm": arm.name, "status": status, "message": message, "started_at": now}
             for arm in self.arms

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from orchestrator.case import Case
-from orchestrator.node.messages import Row
+from orchestrator.model.case import Case
+from orchestrator.model.row import Row
 from orchestrator.store.record import Tally
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from orchestrator.node.messages import Kit
-from orchestrator.run.kit import make_kit
+from orchestrator.node.messages import AgentConfig
+from orchestrator.run.agent_config import make_agent_config
 from orchestrator.spec.loading import Plan
 from orchestrator.spec.model import Spec
 from orchestrator.store.record import RayJob, RunRecord
@@ -19,7 +19,7 @@ class Order:
     run_id: str
     created_at: datetime
     plan: Plan
-    kit: Kit
+    config: AgentConfig
     labels: dict[str, str]
     revision: str | None
     ray_job: RayJob | None = None
@@ -29,19 +29,19 @@ class Order:
 class Resumption:
     run_id: str
     failed: bool  # Run the failed cases again, too.
-    kit: Kit | None = None  # for a driver that cannot read the spec's folder
+    config: AgentConfig | None = None  # for a driver that cannot read the spec's folder
     ray_job: RayJob | None = None
 
 
-def kit_of(record: RunRecord) -> Kit:
+def config_of(record: RunRecord) -> AgentConfig:
     """From a run's stored spec, and its benchmark's files as they are now."""
-    return make_kit(Spec.model_validate(record.spec), Path(record.spec_path))
+    return make_agent_config(Spec.model_validate(record.spec), Path(record.spec_path))
 
 
 def new_order(plan: Plan, labels: Mapping[str, str]) -> Order:
     now = datetime.now(UTC)
-    kit = make_kit(plan.spec, plan.path)
-    return Order(new_run_id(now), now, plan, kit, dict(labels), _git_revision(plan.path.parent))
+    config = make_agent_config(plan.spec, plan.path)
+    return Order(new_run_id(now), now, plan, config, dict(labels), _git_revision(plan.path.parent))
 
 
 def _git_revision(folder: Path) -> str | None:

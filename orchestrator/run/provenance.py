@@ -4,10 +4,11 @@ import hashlib
 from pathlib import Path
 
 import sweeps.benchmarks
-from orchestrator.errors import UsageError
-from orchestrator.node.messages import Kit, Ready
+from orchestrator.model.build import Build
+from orchestrator.model.errors import UsageError
+from orchestrator.node.messages import AgentConfig, Ready
 from orchestrator.run.order import Order
-from orchestrator.shipped import sweep_version
+from orchestrator.spec.shipped import sweep_version
 from orchestrator.store.record import RunRecord, Tally
 
 
@@ -23,7 +24,7 @@ def new_record(order: Order, cluster: str) -> RunRecord:
         tags=list(plan.tags),
         labels=order.labels,
         revision=order.revision,
-        file_digests=_digests(order.kit),
+        file_digests=_digests(order.config),
         sweep_version=sweep_version(),
         cluster=cluster,
         job=order.ray_job,
@@ -56,23 +57,17 @@ def require_same_software(record: RunRecord, ready: Ready) -> None:
             )
 
 
-def changed_files(record: RunRecord, kit: Kit) -> list[str]:
-    return sorted({path for path, _ in record.file_digests.items() ^ _digests(kit).items()})
+def changed_files(record: RunRecord, config: AgentConfig) -> list[str]:
+    return sorted({path for path, _ in record.file_digests.items() ^ _digests(config).items()})
 
 
 def _software(ready: Ready) -> dict[str, str]:
-    return {
-        arm: f"torch {probe['torch_version']} ({probe['torch_revision'][:10]}, "
-        f"libraries {probe['torch_digest']})"
-        + ("" if probe["env"] == "{}" else f" with {probe['env']}")
-        + (f", and a benchmark module {it}" if (it := probe["module_digest"]) else "")
-        for arm, probe in ready.probes.items()
-    }
+    return {arm: str(Build.of(probe)) for arm, probe in ready.probes.items()}
 
 
-def _digests(kit: Kit) -> dict[str, str]:
-    contents = {file.path: file.content for file in kit.files}
-    if kit.target.location.startswith("sweeps.benchmarks."):
+def _digests(config: AgentConfig) -> dict[str, str]:
+    contents = {file.path: file.content for file in config.files}
+    if config.target.location.startswith("sweeps.benchmarks."):
         for path in Path(sweeps.benchmarks.__file__).parent.glob("*.py"):
             contents[f"sweeps/benchmarks/{path.name}"] = path.read_bytes()
     return {path: hashlib.sha256(content).hexdigest() for path, content in contents.items()}

@@ -5,13 +5,12 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
-from orchestrator.case import Case
-from orchestrator.errors import SweepError
-from orchestrator.formatting import plural
-from orchestrator.node.messages import Row
-from orchestrator.results import read_runs
+from orchestrator.model.case import Case
+from orchestrator.model.errors import SweepError
+from orchestrator.model.formatting import plural
+from orchestrator.model.row import FAILURES, Row
+from orchestrator.results.reading import read_runs
 from orchestrator.run.backlog import Backlog
-from orchestrator.status import FAILURES
 from orchestrator.store.export import write_parquet
 from orchestrator.store.record import RunRecord, Tally
 from orchestrator.store.runs import Listed
@@ -51,10 +50,10 @@ class Recorder:
         self.run.journal.replace(kept)
         self.run.remove_dataset()
 
-    def label(self, case: Case, rows: Iterable[Row], **where: object) -> list[Row]:
+    def label(self, case: Case, rows: Iterable[Row], place: Row | None = None) -> list[Row]:
         """Adds the columns that the agent does not know."""
         record = self.record
-        common = {
+        common: Row = {
             "run_id": record.run_id,
             "sweep": record.name,
             "labels": record.labels,
@@ -66,7 +65,7 @@ class Recorder:
             "device": case.device,
             "threads": case.threads,
         }
-        return [{**common, **where, **row} for row in rows]
+        return [common | (place or {}) | row for row in rows]
 
     def add(self, rows: list[Row]) -> None:
         self._pending.append(rows)

@@ -9,12 +9,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from orchestrator.case import Case
-from orchestrator.errors import UsageError
-from orchestrator.formatting import plural
+from orchestrator.model.arm import Arm
+from orchestrator.model.case import Case
+from orchestrator.model.errors import UsageError
+from orchestrator.model.formatting import plural
+from orchestrator.model.row import Row
 from orchestrator.node.environment import trial_environment
 from orchestrator.node.leases import LeasePool
-from orchestrator.node.messages import Arm, Kit, Row
+from orchestrator.node.messages import AgentConfig
 from orchestrator.node.rows import finish_row
 from orchestrator.node.tasks import make_request
 from orchestrator.node.topology import detect_topology
@@ -23,7 +25,7 @@ from sweeps.harness.processes import describe_exit
 
 
 def reproduce(
-    kit: Kit, case: Case, arm: Arm, wrapper: Sequence[str], note: Callable[[str], None]
+    config: AgentConfig, case: Case, arm: Arm, wrapper: Sequence[str], note: Callable[[str], None]
 ) -> Row:
     """Uses the benchmark's files where they are, so that a debugger shows the real ones."""
     topology = detect_topology()
@@ -39,15 +41,15 @@ def reproduce(
         lease = pool.acquire(case.threads)
         stack.callback(pool.release, lease)
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sweep-")))
-        target = replace(kit.target, location=arm.binary or kit.target.location)
-        request = make_request(kit, target, case, arm, lease, can_pin=topology.can_pin)
+        target = replace(config.target, location=arm.binary or config.target.location)
+        request = make_request(config, target, case, arm, lease, can_pin=topology.can_pin)
         request_path, result_path = scratch / "request.json", scratch / "result.json"
         request_path.write_text(json.dumps(asdict(request)))
         command = [*wrapper, *harness_command(arm, link_harness(scratch), "repro")]
         environment = trial_environment(arm) | {"TERM": os.environ.get("TERM", "dumb")}
         try:
             code = subprocess.call(
-                [*command, request_path, result_path], env=environment, cwd=kit.folder
+                [*command, request_path, result_path], env=environment, cwd=config.folder
             )
         except OSError as error:
             raise UsageError(f"Cannot run {command[0]}: {error.strerror}") from None

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from orchestrator.node.messages import Offer, Row, Task
+from orchestrator.model.row import Row
+from orchestrator.model.task import Offer, Task
 from orchestrator.run.backlog import LONG_TASK_S, Backlog, Progress
 
 # After one fault a task runs with a node to itself, so the rest of these cannot be another's doing.

@@ -10,9 +10,10 @@ import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from orchestrator.errors import UsageError
-from orchestrator.formatting import format_bytes
+from orchestrator.model.errors import UsageError
+from orchestrator.model.formatting import format_bytes
 from orchestrator.node.messages import ShippedFile
+from sweeps.adapters import get_adapter
 from sweeps.harness.protocol import Target
 
 MAX_SHIPPED_BYTES = 256 * 2**20
@@ -25,11 +26,9 @@ def collect_files(target: Target, folder: Path, patterns: Sequence[str]) -> list
     shipment = _Shipment()
     if target.kind == "module":
         shipment.add_module(folder, target.location)
-    elif target.kind == "operator_benchmark":
-        for file in target.files():
-            # These files import from beside them, and `pt` itself from the folder above.
-            shipment.add(file, imports_from=file.parent)
-            shipment.add_module(file.parent.parent, "pt" if file.parent.name == "pt" else "")
+    elif target.lists_its_cases:
+        for path, imports_from in get_adapter(target.kind).sources(target):
+            shipment.add(path, imports_from)
     else:
         shipment.add(Path(target.location), imports_from=Path(target.location).parent)
     for pattern in patterns:
@@ -104,6 +103,7 @@ def _files_under(path: Path) -> Iterator[Path]:
                 name for name in subfolders if not name.startswith((".", "__pycache__"))
             ]
             if {"run.json", "journal"} <= set(names):
-                continue  # a run in a store
+                subfolders.clear()  # It is a run in a store.
+                continue
             files = (Path(folder, name) for name in names if not name.startswith("."))
             yield from (file for file in files if file.is_file())

@@ -8,6 +8,7 @@ from pathlib import Path
 import sweeps.benchmarks
 from orchestrator.spec.model import Existing
 from orchestrator.spec.problems import KeyProblem, suggest
+from sweeps.adapters import get_adapter
 from sweeps.harness.protocol import Target
 
 
@@ -38,13 +39,20 @@ def resolve(benchmark: str | Existing, folder: Path) -> Target:
     return Target(kind="module", location=location, function=function)
 
 
+def locate_binary(path: str, folder: Path) -> str:
+    binary = _existing_file(path, folder)
+    if not os.access(binary, os.X_OK):
+        raise _problem(f"{binary} is not executable; build it, or run chmod +x on it")
+    return str(binary)
+
+
 def _locate(existing: Existing, folder: Path) -> str:
-    """A binary's path, or a glob that matches the operator_benchmark files."""
-    if existing.google_benchmark:
-        binary = _existing_file(existing.path, folder)
-        if not os.access(binary, os.X_OK):
-            raise _problem(f"{binary} is not executable; build it, or run chmod +x on it")
-        return str(binary)
+    """Returns the absolute path or glob that the adapter's key names."""
+    path_kind = get_adapter(existing.kind).path_kind
+    if path_kind == "binary":
+        return locate_binary(existing.path, folder)
+    if path_kind == "file":
+        return str(_existing_file(existing.path, folder))
     if glob.escape(existing.path) == existing.path:
         return glob.escape(str(_existing_file(existing.path, folder)))
     pattern = os.path.normpath(Path(glob.escape(str(folder.resolve())), existing.path))

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from orchestrator.case import Case, canonical_json
-from orchestrator.formatting import format_params
+from orchestrator.model.case import Case, canonical_json
+from orchestrator.model.formatting import format_params
 from orchestrator.spec import limits
 from orchestrator.spec.conditions import Condition
 from orchestrator.spec.model import Block, Spec

@@ -4,8 +4,8 @@ import fnmatch
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from orchestrator.case import Case, canonical_json
-from orchestrator.errors import UsageError
+from orchestrator.model.case import Case, canonical_json
+from orchestrator.model.errors import UsageError
 from orchestrator.spec.expansion import CaseSet, placements
 from orchestrator.spec.model import Existing, Spec
 

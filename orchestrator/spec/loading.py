@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.case import Case, find_case
-from orchestrator.errors import UsageError
+from orchestrator.model.case import Case, find_case
+from orchestrator.model.errors import UsageError
 from orchestrator.spec.benchmark import resolve
 from orchestrator.spec.document import read_file
 from orchestrator.spec.expansion import ExpansionError, expand

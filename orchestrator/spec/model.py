@@ -1,7 +1,7 @@
 """A validated spec. The descriptions here are what an editor shows."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -10,6 +10,7 @@ from pydantic import (
     Field,
     JsonValue,
     Tag,
+    create_model,
     model_validator,
 )
 
@@ -28,8 +29,19 @@ from orchestrator.spec.fields import (
 )
 from orchestrator.spec.fuzz import Fuzz
 from orchestrator.spec.problems import KeyProblem
+from sweeps.adapters import ADAPTERS, get_adapter
+from sweeps.devices import DEVICES
 
-Device = Literal["cpu", "cuda"]
+# The registries give a spec its choice of devices, and a key for each adapter.
+if TYPE_CHECKING:
+    Device = str
+    _AdapterPaths = Section
+else:
+    Device = Literal[*DEVICES]
+    _paths = {name: Field(None, description=get_adapter(name).description) for name in ADAPTERS}
+    _AdapterPaths = create_model(
+        "Paths", __base__=Section, **{name: (RelativePath | None, _paths[name]) for name in _paths}
+    )
 Params = dict[ParamName, JsonValue]
 Axis = Annotated[list[JsonValue], Field(min_length=1), one_or_more(JsonValue)]
 Rounds = Annotated[int, Field(ge=1, le=10_000), NotBoolean]
@@ -97,28 +109,26 @@ class Block(Section):
         return conditions
 
 
-class Existing(Section):
+class Existing(_AdapterPaths):
     """Benchmarks that were written for another tool, and bring their own cases."""
 
-    operator_benchmark: RelativePath | None = Field(None, description="A file, or a glob of them.")
-    google_benchmark: RelativePath | None = Field(None, description="A binary.")
     only: Annotated[list[Text], one_or_more(Text, least=0)] = Field(
         [], description="Globs, such as `add_*`. A case's name must match one of them."
     )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.operator_benchmark is None) == (self.google_benchmark is None):
-            raise ValueError("give exactly one of `operator_benchmark` or `google_benchmark`")
+        if sum(getattr(self, name) is not None for name in ADAPTERS) != 1:
+            raise ValueError(f"give exactly one of {' or '.join(f'`{n}`' for n in ADAPTERS)}")
         return self
 
     @property
     def kind(self) -> str:
-        return "operator_benchmark" if self.operator_benchmark else "google_benchmark"
+        return next(name for name in ADAPTERS if getattr(self, name))
 
     @property
     def path(self) -> str:
-        return self.operator_benchmark or self.google_benchmark or ""
+        return str(getattr(self, self.kind))
 
 
 Benchmark = Annotated[
@@ -236,15 +246,19 @@ class Spec(Section):
         if isinstance(self.benchmark, Existing) and self.cases != [Block()]:
             message = "this benchmark brings its own cases; select among them with `only` or --tag"
             raise KeyProblem(("cases",), message)
-        is_binary = isinstance(self.benchmark, Existing) and self.benchmark.google_benchmark
         for name, arm in self.arms.items():
-            if is_binary and (arm.python or arm.params):
+            if self.is_binary and (arm.python or arm.params):
                 raise KeyProblem(
                     ("arms", name), "a binary's arms differ by `binary` or `env` alone"
                 )
-            if arm.binary and not is_binary:
+            if arm.binary and not self.is_binary:
                 raise KeyProblem(("arms", name, "binary"), "goes with a `google_benchmark`")
         return self
+
+    @property
+    def is_binary(self) -> bool:
+        named = self.benchmark
+        return isinstance(named, Existing) and get_adapter(named.kind).path_kind == "binary"
 
     @property
     def benchmark_name(self) -> str:

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 
 KeyPath = tuple[str | int, ...]
 MOST_SHOWN = 50

@@ -9,11 +9,11 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from orchestrator.case import Case
-from orchestrator.errors import SweepError
+from orchestrator.model.case import Case
+from orchestrator.model.errors import SweepError
 from orchestrator.store.params import ParamColumns
 from orchestrator.store.record import RunRecord
-from orchestrator.store.schema import FORMAT_VERSION, TRIALS
+from orchestrator.store.schema import FORMAT_VERSION, REQUIRED_COLUMNS, TRIALS
 from orchestrator.store.stored_run import StoredRun
 
 _BATCH_ROWS = 16_384
@@ -48,9 +48,13 @@ def trial_batches(
 def _parquet_batches(file: BinaryIO, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     # With `pre_buffer` it would keep all that it has read.
     dataset = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
-    if missing := set(columns) - set(dataset.schema_arrow.names):
-        raise ValueError(f"it has no column {min(missing)}")
-    yield from dataset.iter_batches(_BATCH_ROWS, columns=list(columns))
+    absent = set(columns) - set(dataset.schema_arrow.names)
+    if lost := absent & REQUIRED_COLUMNS:
+        raise ValueError(f"it has no column {min(lost)}")
+    for batch in dataset.iter_batches(_BATCH_ROWS, columns=[c for c in columns if c not in absent]):
+        for name in absent:  # It was added after this run was stored.
+            batch = batch.append_column(name, pa.nulls(len(batch), TRIALS.field(name).type))
+        yield batch.select(columns)
 
 
 def _journal_pieces(run: StoredRun, row_type: pa.StructType) -> Iterator[pa.RecordBatch]:

@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from orchestrator.errors import UsageError
-from orchestrator.storage.files import atomic_write
+from orchestrator.model.errors import UsageError
+from orchestrator.store.backends.files import atomic_write
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"-[0-9.]+(e[-+]?[0-9]+)?")

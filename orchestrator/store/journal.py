@@ -10,8 +10,8 @@ from typing import cast
 
 import pydantic_core
 
-from orchestrator.node.messages import Row
-from orchestrator.storage.base import Storage
+from orchestrator.model.row import Row
+from orchestrator.store.backends.base import Storage
 
 
 def _encode(rows: list[Row]) -> bytes:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from orchestrator.errors import SweepError
+from orchestrator.model.errors import SweepError
 from orchestrator.store.dataset import trial_batches
 from orchestrator.store.stored_run import StoredRun
 

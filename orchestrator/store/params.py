@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from orchestrator.case import canonical_json
+from orchestrator.model.case import canonical_json
 
 # A kind is a scalar's name, [kind] for a list, {key: kind} for a mapping, or None if only null.
 Kind = str | list[Any] | dict[str, Any] | None

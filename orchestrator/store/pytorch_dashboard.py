@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from orchestrator.errors import UsageError
-from orchestrator.storage.files import atomic_write
+from orchestrator.model.errors import UsageError
+from orchestrator.store.backends.files import atomic_write
 from orchestrator.store.dataset import trial_batches
 from orchestrator.store.runs import Listed
 from orchestrator.store.stored_run import StoredRun

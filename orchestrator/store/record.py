@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from orchestrator.node.messages import Offer
+from orchestrator.model.task import Offer
 from orchestrator.store.schema import FORMAT_VERSION
 
 

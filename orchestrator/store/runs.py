@@ -10,8 +10,8 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.errors import DamagedRecord, UsageError
-from orchestrator.storage.locations import open_storage
+from orchestrator.model.errors import DamagedRecord, UsageError
+from orchestrator.store.backends.locations import open_storage
 from orchestrator.store.record import RunRecord
 from orchestrator.store.stored_run import StoredRun
 

@@ -10,9 +10,9 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, cast
 
-from orchestrator.case import Case, find_case
-from orchestrator.errors import SweepError, UsageError
-from orchestrator.storage.base import Locked, Storage
+from orchestrator.model.case import Case, find_case
+from orchestrator.model.errors import SweepError, UsageError
+from orchestrator.store.backends.base import Locked, Storage
 from orchestrator.store.journal import Journal
 from orchestrator.store.record import RunRecord
 from orchestrator.store.versioned import read_versioned
@@ -21,6 +21,7 @@ RECORD = "run.json"
 CASES = "cases.jsonl.gz"
 JOURNAL = "journal"
 DATASET = "trials.parquet"
+ARTIFACTS = "artifacts"  # a folder, in which a file's name is its SHA-256
 LOCK = ".lock"
 CANCEL = ".cancel"
 _CASE_KEYS = ("case_id", "params", "device", "threads", "tags")  # as the columns are
@@ -92,6 +93,16 @@ class StoredRun:
 
     def remove_dataset(self) -> None:
         self.storage.remove(self._name(DATASET))
+
+    def write_artifact(self, sha256: str, content: bytes) -> None:
+        self.storage.put(self._name(f"{ARTIFACTS}/{sha256}"), content)
+
+    def read_artifact(self, sha256: str) -> bytes:
+        """Returns the file that a row's `artifacts` column has this checksum for."""
+        content = self.storage.read(self._name(f"{ARTIFACTS}/{sha256}"))
+        if hashlib.sha256(content).hexdigest() != sha256:
+            raise SweepError(f"{self._describe(ARTIFACTS)}/{sha256} is damaged.")
+        return content
 
     def is_running(self) -> bool:
         return self.storage.is_locked(self._name(LOCK))

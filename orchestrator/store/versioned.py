@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from orchestrator.errors import DamagedRecord
-from orchestrator.storage.base import Storage
+from orchestrator.model.errors import DamagedRecord
+from orchestrator.store.backends.base import Storage
 from orchestrator.store.schema import FORMAT_VERSION
 
 Record = TypeVar("Record", bound=BaseModel)

@@ -7,12 +7,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orchestrator.analysis.features import ObservedCase, read_layout
+from orchestrator.analysis.features import read_layout
 from orchestrator.analysis.summary import CASES
-from orchestrator.formatting import format_params
+from orchestrator.model.comparison import ObservedCase
+from orchestrator.model.formatting import format_params
+from orchestrator.model.row import FAILURES
 from orchestrator.reports.html import size_axes
-from orchestrator.results import read_summary
-from orchestrator.status import FAILURES
+from orchestrator.results.reading import read_summary
 from orchestrator.store.dataset import trial_batches
 from orchestrator.store.stored_run import StoredRun
 from orchestrator.web.queries import CasesQuery

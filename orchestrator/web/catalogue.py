@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import NamedTuple
 
-from orchestrator.errors import DamagedRecord
-from orchestrator.history.model import NIGHTLY, is_paired_check, is_unverified
+from orchestrator.model.errors import DamagedRecord
+from orchestrator.model.labels import NIGHTLY, is_paired_check, is_unverified
 from orchestrator.store.record import RunRecord
 from orchestrator.store.runs import Selection, Store
 from orchestrator.store.stored_run import StoredRun

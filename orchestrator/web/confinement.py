@@ -4,7 +4,7 @@ import errno
 import os
 from typing import BinaryIO
 
-from orchestrator.storage.folder import FolderStorage
+from orchestrator.store.backends.folder import FolderStorage
 from orchestrator.store.runs import Store
 
 

@@ -6,12 +6,12 @@ from typing import Annotated, cast
 from anyio import CapacityLimiter
 from fastapi import Depends, HTTPException, Request
 
-from orchestrator.analysis.comparison import Comparison
-from orchestrator.case import Case
-from orchestrator.errors import UsageError
 from orchestrator.history.model import History
 from orchestrator.history.reading import read_history
-from orchestrator.results import compare_stored
+from orchestrator.model.case import Case
+from orchestrator.model.comparison import Comparison
+from orchestrator.model.errors import UsageError
+from orchestrator.results.reading import compare_stored
 from orchestrator.store.runs import Selection, Store
 from orchestrator.web.cache import Cache
 from orchestrator.web.cases import CaseTable

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import anyio
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from orchestrator.results import find_runs, read_runs
+from orchestrator.results.reading import find_runs, read_runs
 from orchestrator.store.export import export
 from orchestrator.store.stored_run import StoredRun, checksum
 from orchestrator.web.context import Site, SiteOf

@@ -6,9 +6,9 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 
 from orchestrator.nightly import nights
-from orchestrator.storage.base import Storage
+from orchestrator.store.backends.base import Storage
 from orchestrator.store.runs import RUN_ID, Store
-from orchestrator.store.stored_run import CANCEL, CASES, DATASET, JOURNAL, LOCK, RECORD
+from orchestrator.store.stored_run import ARTIFACTS, CANCEL, CASES, DATASET, JOURNAL, LOCK, RECORD
 from orchestrator.web.context import SiteOf
 from orchestrator.web.sending import digest_headers, send_file
 
@@ -22,7 +22,8 @@ _FILES = {
     _NIGHT: (nights.RECORD, nights.DIGEST, nights.LOCK),
 }
 _FILE = re.compile(
-    "|".join(f"{folder}/{re.escape(file)}" for folder, files in _FILES.items() for file in files),
+    "|".join(f"{folder}/{re.escape(file)}" for folder, files in _FILES.items() for file in files)
+    + rf"|{RUN_ID.pattern}/{ARTIFACTS}/[0-9a-f]{{64}}",
     re.ASCII,
 )
 _CHECKSUM = re.compile(rf"({RUN_ID.pattern})/{re.escape(DATASET)}\.sha256", re.ASCII)

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from orchestrator.storage.served import TOKEN_VARIABLE
+from orchestrator.store.backends.served import TOKEN_VARIABLE
 from orchestrator.web.problems import is_page, problem
 
 _HEADERS = {

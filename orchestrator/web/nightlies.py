@@ -9,9 +9,9 @@ from fastapi import HTTPException
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from orchestrator.errors import DamagedRecord
+from orchestrator.model.errors import DamagedRecord
 from orchestrator.nightly.nights import Night, Nights, nightly_names
-from orchestrator.storage.base import Storage
+from orchestrator.store.backends.base import Storage
 
 _AT_ONCE = 8
 _OTHER_TAG = re.compile(r"<(?!br>)")

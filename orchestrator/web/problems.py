@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from orchestrator.errors import SweepError, UsageError
+from orchestrator.model.errors import SweepError, UsageError
 from orchestrator.web.rendering import page
 
 # Messages are written for the command line.

@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from orchestrator.labels import parse_labels
+from orchestrator.model.labels import parse_labels
+from orchestrator.model.row import Status
 from orchestrator.store.runs import Selection
 
 CaseOrder = Literal["plan", "slowest", "fastest", "noisiest"]
-CaseStatus = Literal["ok", "failed", "skipped", "error", "crashed", "timeout", "oom", "wrong"]
+CaseStatus = Literal[Status, "failed"]
 
 
 class Strict(BaseModel):

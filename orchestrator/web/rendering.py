@@ -1,4 +1,4 @@
-"""Templates, and the scripts and styles that they load."""
+"""TemplatePool, and the scripts and styles that they load."""
 
 import functools
 import gzip
@@ -12,9 +12,9 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 
-from orchestrator import formatting
-from orchestrator.history.model import NIGHTLY
-from orchestrator.node.messages import DEFAULT_ARM
+from orchestrator.model import formatting
+from orchestrator.model.arm import DEFAULT_ARM
+from orchestrator.model.labels import NIGHTLY
 from orchestrator.reports.html import make_environment
 from orchestrator.reports.wording import Repro
 

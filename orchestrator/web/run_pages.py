@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 from orchestrator.reports import html, markdown
 from orchestrator.web import scatter
 from orchestrator.web.cases import read_trials

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orchestrator.formatting import format_place, format_seconds
-from orchestrator.node.messages import DEFAULT_ARM
+from orchestrator.model.arm import DEFAULT_ARM
+from orchestrator.model.formatting import format_place, format_seconds
 
 _CROWDED = 1000
 _GRID = 50

@@ -6,8 +6,8 @@ import socket
 import uvicorn
 from fastapi import FastAPI
 
-from orchestrator.errors import UsageError
-from orchestrator.storage.served import TOKEN_VARIABLE
+from orchestrator.model.errors import UsageError
+from orchestrator.store.backends.served import TOKEN_VARIABLE
 
 
 def listen(host: str, port: int, *, has_token: bool) -> socket.socket:

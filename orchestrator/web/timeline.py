@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from orchestrator.formatting import format_params, format_seconds
 from orchestrator.history.model import Change, History, Series
+from orchestrator.model.formatting import format_params, format_seconds
 from orchestrator.reports import wording
 from orchestrator.reports.history import changed_first, name_series, outcome
 from orchestrator.web.queries import HistoryQuery

@@ -1,1 +1,42 @@
-"""Benchmarks written for other tools, run unchanged. Each brings its own cases."""
+"""The registry of adapters, which run benchmarks that were written for other tools."""
+
+from __future__ import annotations
+
+import functools
+import pkgutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, Protocol
+
+from sweeps.harness.protocol import Message, Request, Steps, Target
+
+# A key is what a spec writes under `benchmark`. A value is an `Adapter`, as module:class.
+ADAPTERS = {
+    "operator_benchmark": "sweeps.adapters.operator_benchmark:OperatorBenchmark",
+    "google_benchmark": "sweeps.adapters.google_benchmark:GoogleBenchmark",
+}
+
+
+class Adapter(Protocol):
+    """The driver loads this too, so only `list_cases` and `start` may import torch."""
+
+    description: str  # of its key, for editors
+    # What the spec's path may name. A binary's arms are other binaries, and cannot take turns.
+    path_kind: Literal["file", "glob", "binary"]
+    preload: tuple[str, ...] = ()  # modules that a template imports, to spare each trial
+
+    def sources(self, target: Target) -> Iterator[tuple[Path, Path]]:
+        """Yields each file or folder to send to the nodes, and the folder that it imports from."""
+        yield Path(target.location), Path(target.location).parent
+
+    def list_cases(self, target: Target) -> list[Message]:
+        """Returns each case's `params` (with a `name`), its `tags` and any fixed `device`."""
+
+    def start(self, request: Request) -> Steps:
+        """Sets a case up in its trial. For a Python call, return a `Measurement`."""
+
+
+@functools.cache
+def get_adapter(name: str) -> Adapter:
+    adapter: Adapter = pkgutil.resolve_name(ADAPTERS[name])()
+    return adapter

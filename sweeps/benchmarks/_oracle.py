@@ -13,6 +13,7 @@ import torch
 
 from sweeps.benchmarks._arguments import is_inexact
 from sweeps.benchmarks._operation import Operation
+from sweeps.devices import DEVICES
 from sweeps.harness.checks import as_tensors, default_tolerance
 from sweeps.harness.failures import Failure
 from sweeps.harness.tensors import is_dense
@@ -83,7 +84,7 @@ def _in_double(
         if isinstance(value, torch.dtype):
             return _wide(value)
         if not isinstance(value, torch.Tensor):
-            return "cpu" if value == "cuda" else value
+            return "cpu" if isinstance(value, str) and value in DEVICES else value
         # The strides are kept, since views and memory formats depend on them.
         copy = torch.empty_strided(value.shape, value.stride(), dtype=_wide(value.dtype))
         copy.copy_(value.detach())

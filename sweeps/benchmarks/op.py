@@ -16,6 +16,7 @@ from sweeps.benchmarks._operation import Operation, differentiable
 from sweeps.benchmarks._oracle import expected_results
 from sweeps.benchmarks._params import check_flags
 from sweeps.benchmarks._refusals import skip_if_refused
+from sweeps.devices import get_device
 from sweeps.harness.checks import as_tensors, default_tolerance, fingerprints
 
 # Uninitialised memory, vectors with a free sign or order, and bits read as another dtype.
@@ -109,7 +110,7 @@ class _Habits:
 
 def _rehearse(operation: Operation, device: str) -> _Habits:
     """Watches one eager call, since an operator's name says too little about what it does."""
-    random_state = torch.cuda.get_rng_state if device == "cuda" else torch.get_rng_state
+    random_state = get_device(device).random_state
     inputs = operation.inputs()
     before, state = fingerprints(inputs), random_state()
     try:

@@ -7,7 +7,7 @@ operation. It is all private to torch and only saves time, so a step that fails 
 import contextlib
 import importlib
 
-from sweeps.harness import gpu
+from sweeps.devices import show_only
 
 _MODULES = (
     "torch._dynamo",
@@ -30,7 +30,7 @@ _MEMOIZED = {
     "torch._inductor.cpu_vec_isa": "valid_vec_isa_list",
 }
 
-gpu.show_only(None)  # These imports count the GPUs, and after that CUDA fails in a fork.
+show_only("cpu", None)  # These imports count the GPUs, and after that CUDA fails in a fork.
 for _module in _MODULES:
     with contextlib.suppress(ImportError):
         importlib.import_module(_module)

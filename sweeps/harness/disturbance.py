@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 import resource
+from typing import TYPE_CHECKING
 
-from sweeps.harness.protocol import Message
+if TYPE_CHECKING:
+    from orchestrator.model.row import Reply
 
 
 class Disturbance:
@@ -25,7 +27,7 @@ class Disturbance:
     def __exit__(self, *_: object) -> None:
         self._count(+1)
 
-    def fields(self) -> Message:
+    def fields(self) -> Reply:
         return {
             "involuntary_switches": self._switches,
             "preempted_s": None if self._schedstat is None else self._waited_ns / 1e9,

@@ -17,14 +17,7 @@ from sweeps.harness.protocol import Request, Target
 from sweeps.workload import Workload
 
 
-def adapter(target: Target) -> ModuleType:
-    return importlib.import_module(f"sweeps.adapters.{target.kind}")
-
-
 def load_benchmark(target: Target) -> Callable[..., Any]:
-    if target.kind == "operator_benchmark":
-        benchmark: Any = adapter(target).load(target)
-        return benchmark  # type: ignore[no-any-return]
     if target.kind == "file":
         module = import_file(Path(target.location))
     else:

@@ -1,4 +1,4 @@
-"""One case measured in this process, step by step. Each step returns fields of the row."""
+"""Measures one Python call in this process, step by step."""
 
 from __future__ import annotations
 
@@ -7,34 +7,39 @@ import math
 import random
 import sys
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-import torch
-
-from sweeps.harness import checks, gpu, pinning
+from sweeps.devices import get_device, show_only
+from sweeps.harness import checks, pinning
+from sweeps.harness.collectors import COLLECTORS, TimedCase
 from sweeps.harness.disturbance import Disturbance
 from sweeps.harness.failures import Failure, Wrong
-from sweeps.harness.gpu_state import describe_gpu
-from sweeps.harness.loading import build_workload, load_benchmark
-from sweeps.harness.memory import call_counting_memory, peak_resident_bytes, private_bytes
-from sweeps.harness.protocol import Message, Request
+from sweeps.harness.loading import build_workload
+from sweeps.harness.memory import peak_resident_bytes, private_bytes
+from sweeps.harness.protocol import Request, Steps, Target
 from sweeps.harness.software import module_digest
 from sweeps.harness.stopwatch import Stopwatch
 from sweeps.harness.tensors import captured_values, describe_tensors, named_tensors, storage_bytes
 from sweeps.harness.timing import take_samples
+from sweeps.workload import Workload
+
+if TYPE_CHECKING:
+    from orchestrator.model.row import Reply
 
 _LIBRARY_GROWTH_BYTES = 4 * 2**20  # what torch and its libraries allocate on first use
 
 
-class Measurement:
-    def __init__(self, request: Request) -> None:
+class Measurement(Steps):
+    def __init__(self, request: Request, load: Callable[[Target], Callable[..., Any]]) -> None:
         self._request = request
+        self._device = get_device(request.device)
         self._inherited_bytes = peak_resident_bytes()
-        gpu.prepare(request)
+        show_only(request.device, request.gpu)
         pinning.pin(request)
-        _seed(request)  # for tensors that the file makes when it is imported
-        self._benchmark = load_benchmark(request.target)
-        _seed(request)  # for NumPy, and for arms whose imports draw differently
+        self._seed()  # for tensors that the file makes when it is imported
+        self._benchmark = load(request.target)
+        self._seed()  # for NumPy, and for arms whose imports draw differently
         self._private_bytes_before = private_bytes()
         self._output_bytes = 0
         self._disturbance = Disturbance()
@@ -45,7 +50,7 @@ class Measurement:
         self._samples: list[float] = []
         self._fingerprints = checks.fingerprints(self._inputs)
 
-    def describe(self) -> Message:
+    def describe(self) -> Reply:
         # Only the declared ones, since a closure may hold CPU tensors that the call never reads.
         checks.check_devices(self._declared.items(), self._request.device, "input")
         counters = {str(name): float(count) for name, count in self._workload.counters.items()}
@@ -58,20 +63,20 @@ class Measurement:
             "footprint_bytes": self._footprint(),
         }
 
-    def warm_up(self) -> Message:
-        fields = {}
+    def warm_up(self) -> Reply:
+        fields: Reply = {}
         if self._workload.compile:
             start = time.perf_counter()
             self._workload.compile()
             fields["compile_s"] = time.perf_counter() - start
         return {**fields, **self._stopwatch.warm_up(), "footprint_bytes": self._footprint()}
 
-    def measure(self) -> Message:
+    def measure(self) -> Reply:
         with self._disturbance:
             self._samples = take_samples(self._stopwatch.blocks, self._request.settings.min_time)
         return {}
 
-    def block(self, calls: int) -> Message:
+    def block(self, calls: int) -> Reply:
         """One turn, when the agent alternates between arms."""
         blocks = self._stopwatch.blocks
         self._stopwatch.prepare_turn(calls)
@@ -79,25 +84,36 @@ class Measurement:
             self._samples.append(blocks.block())
         return {"block_s": self._samples[-1] * blocks.calls_per_block}
 
-    def finish(self) -> Message:
-        # These come first, so that the checks cannot count toward them.
-        fields = {
+    def finish(self) -> Reply:
+        # These come first, so that the collectors cannot count toward them.
+        reply: Reply = {
             "peak_memory_bytes": peak_resident_bytes() - self._inherited_bytes,
-            **(
-                describe_gpu(self._stopwatch.own_gpu_bytes)
-                if self._request.device == "cuda"
-                else {}
-            ),
+            **self._device.describe(self._stopwatch.own_gpu_bytes),
             **pinning.read_back(self._request),
             **self._disturbance.fields(),
         }
-        flags = ["throttled"] if fields.get("gpu_throttling") else []
-        if self._inputs_are_changed():
+        flags = ["throttled"] if reply.get("gpu_throttling") else []
+        if changed := self._inputs_are_changed():
             flags.append("input_changed")
-        if self._request.check:
-            fields |= self._check(inputs_changed="input_changed" in flags)
-        figures = self._stopwatch.figures(self._samples)
-        return {**fields, **figures, "samples_s": self._samples, "flags": flags}
+        case = TimedCase(self._request, self._workload, self._inputs, changed, self._set_up)
+        files: dict[str, bytes] = {}
+        for name in self._request.collectors:
+            reply |= COLLECTORS[name](case)
+            files |= reply.pop("files", {})
+            flags += reply.pop("flags", [])
+        # Last, since a failed attempt at a GPU's second figure can leave torch unusable.
+        reply |= self._stopwatch.figures(self._samples)
+        return reply | {"samples_s": self._samples, "flags": flags, "files": files}
+
+    def _set_up(self) -> Workload:
+        self._seed()
+        return build_workload(self._benchmark, self._request)
+
+    def _seed(self) -> None:
+        random.seed(self._request.seed)
+        self._device.seed(self._request.seed)
+        if numpy := sys.modules.get("numpy.random"):
+            numpy.seed(self._request.seed % 2**32)
 
     def _footprint(self) -> int:
         """The memory that a call works on: the tensors in sight, or the process's growth."""
@@ -125,36 +141,3 @@ class Measurement:
             self._fingerprints = checks.fingerprints(self._inputs)
             self._workload.call()
         return checks.fingerprints(self._inputs) != self._fingerprints
-
-    def _check(self, *, inputs_changed: bool) -> Message:
-        """Makes one more call, to count its memory and compare its result."""
-        workload, request = self._workload, self._request
-        if workload.reference is None and not request.settings.min_time:
-            return {}
-        start = time.perf_counter()
-        if workload.before_each:
-            workload.before_each()
-        elif inputs_changed and workload.reference is not None:
-            # Thousands of in-place calls may have left zeros or infinities, which match anything.
-            _seed(request)
-            workload = build_workload(self._benchmark, request)
-        reference = workload.reference() if callable(workload.reference) else workload.reference
-        # A copy, taken before the call, since the call may overwrite what it refers to.
-        expected = [tensor.clone() for tensor in checks.as_tensors(reference)]
-        result, extra_bytes = call_counting_memory(workload.call, request.device)
-        fields: Message = {"extra_memory_bytes": extra_bytes}
-        if workload.reference is not None:
-            actual, inputs = checks.as_tensors(result), self._inputs.values()
-            fields["relative_error"] = checks.compare(actual, expected, inputs, workload.tolerance)
-        return {**fields, "check_s": time.perf_counter() - start}
-
-
-def _seed(request: Request) -> None:
-    random.seed(request.seed)
-    if request.device == "cuda":
-        torch.manual_seed(request.seed)
-    else:
-        # torch.manual_seed also queues work for every other back end, which costs a millisecond.
-        torch.default_generator.manual_seed(request.seed)
-    if numpy := sys.modules.get("numpy.random"):
-        numpy.seed(request.seed % 2**32)

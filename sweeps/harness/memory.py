@@ -3,17 +3,10 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
 import os
 import resource
 import sys
-import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-import torch
-from torch.autograd import profiler_legacy
 
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _MADV_COLLAPSE = 25
@@ -52,26 +45,3 @@ def collapse_into_huge_pages() -> None:
         if permissions == "rw-p" and rest[3:] in ([], ["[heap]"]):
             start, end = (int(address, 16) for address in addresses.split("-"))
             madvise(ctypes.c_size_t(start), ctypes.c_size_t(end - start), _MADV_COLLAPSE)
-
-
-def call_counting_memory(call: Callable[[], Any], device: str) -> tuple[Any, int]:
-    """A call's result, and the most that torch held during it beyond what it holds afterwards."""
-    if device == "cuda":
-        before = torch.cuda.memory_allocated()
-        torch.cuda.reset_peak_memory_stats()
-        result = call()
-        return result, torch.cuda.max_memory_allocated() - max(
-            before, torch.cuda.memory_allocated()
-        )
-    # The CPU allocator keeps no statistics, and the current profiler takes a second to start.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        config = profiler_legacy.profile(profile_memory=True).config()  # type: ignore[no-untyped-call]
-    torch._C._autograd._enable_profiler_legacy(config)
-    try:
-        result = call()
-    finally:
-        threads = torch._C._autograd._disable_profiler_legacy()
-    events: list[Any] = sorted(itertools.chain(*threads), key=lambda event: event.start_us())
-    held = list(itertools.accumulate((event.cpu_memory_usage() for event in events), initial=0))
-    return result, max(held) - max(0, held[-1])

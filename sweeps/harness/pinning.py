@@ -6,11 +6,15 @@ import contextlib
 import ctypes
 import os
 import re
+from typing import TYPE_CHECKING, cast
 
 import torch
 
 from sweeps.harness.failures import Failure
-from sweeps.harness.protocol import THREAD_VARIABLES, Message, Request
+from sweeps.harness.protocol import THREAD_VARIABLES, Request
+
+if TYPE_CHECKING:
+    from orchestrator.model.row import Reply
 
 _THREAD_COUNT = re.compile(r"(omp|mkl)_get_max_threads\(\) : (\d+)")
 # Looking a symbol up here also searches the libraries that torch is linked to, but not NumPy's.
@@ -28,7 +32,7 @@ def pin(request: Request) -> None:
         _LINKED.openblas_set_num_threads(request.threads)
 
 
-def read_back(request: Request) -> Message:
+def read_back(request: Request) -> Reply:
     """Raises Failure if the trial did not run as its case says."""
     counts = dict(_THREAD_COUNT.findall(torch.__config__.parallel_info()))
     threads = {f"{library}_threads": int(count) for library, count in counts.items()}
@@ -46,7 +50,7 @@ def read_back(request: Request) -> Message:
     if cpus and cpus != sorted(request.cpus):
         message = f"the trial was pinned to CPUs {request.cpus} but ended on {cpus}"
         raise Failure(message, cpus=cpus, **threads)
-    return {"cpus": cpus, **threads}
+    return cast("Reply", {"cpus": cpus, **threads})
 
 
 def _cpus_of_all_threads() -> list[int]:

@@ -1,25 +1,24 @@
-"""What a node finds out before the sweep: whether the benchmark loads, and which GPUs it has."""
+"""Checks on a node that the benchmark loads, and lists its cases and the node's cards."""
 
 from __future__ import annotations
 
 import inspect
 
-from sweeps.harness.gpu import list_gpus
-from sweeps.harness.loading import adapter, load_benchmark
+from sweeps.adapters import get_adapter
+from sweeps.devices import get_device
+from sweeps.harness.loading import load_benchmark
 from sweeps.harness.protocol import Message, Target
 from sweeps.harness.software import module_digest
 
 
-def probe(target: Target, *, gpus: bool) -> Message:
+def probe(target: Target, devices: list[str]) -> Message:
+    found: Message = {"accepted": None, "required": []}
     if target.lists_its_cases:
-        found: Message = {
-            "cases": adapter(target).list_cases(target),
-            "accepted": None,
-            "required": [],
-        }
+        found["cases"] = get_adapter(target.kind).list_cases(target)
     else:
         found = _signature(target)
-    return {**found, "gpus": list_gpus() if gpus else [], "module_digest": module_digest(target)}
+    cards = {name: get_device(name).list_cards() for name in devices}
+    return {**found, "cards": cards, "module_digest": module_digest(target)}
 
 
 def _signature(target: Target) -> Message:

@@ -11,7 +11,12 @@ import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from sweeps.harness.failures import Failure
+
+if TYPE_CHECKING:
+    from orchestrator.model.row import Reply
 
 Message = dict[str, Any]
 MOST_BLOCKS = 10_000
@@ -20,6 +25,7 @@ MOST_CALLS_IN_BLOCK = 1_000_000
 MOST_STRETCH = 10
 # A template has one thread, since a pool would not survive a fork. Each trial raises these.
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+DEFAULT_COLLECTORS = ("check",)  # of those in sweeps.harness.collectors
 _MOST_DESCRIPTORS = 250  # Linux passes at most 253 in one message.
 
 
@@ -61,13 +67,38 @@ class Request:
     threads: int
     seed: int
     cpus: list[int] = field(default_factory=list)  # empty where pinning is not possible
-    gpu: str | None = None  # as CUDA_VISIBLE_DEVICES names it
-    check: bool = True  # whether to make the checks that cost a further call
+    gpu: str | None = None  # the `selector` of its card
+    collectors: Sequence[str] = DEFAULT_COLLECTORS
 
     @classmethod
     def from_json(cls, fields: Message) -> Request:
         nested = {"target": Target(**fields["target"]), "settings": Settings(**fields["settings"])}
         return cls(**{**fields, **nested})
+
+
+class Card(NamedTuple):
+    """A GPU or other accelerator."""
+
+    selector: str  # Given to `Device.show_only`, it makes this a process's only card.
+    name: str
+    uuid: str
+    memory_bytes: int
+
+
+class Steps(Protocol):
+    """Measures one case. The agent calls the steps in this order, and each returns columns."""
+
+    def describe(self) -> Reply: ...
+
+    def warm_up(self) -> Reply: ...
+
+    def measure(self) -> Reply: ...
+
+    def block(self, calls: int) -> Reply:
+        """Times one block. It replaces `measure` when arms take turns, which binaries never do."""
+        raise Failure("this benchmark cannot take turns with another")
+
+    def finish(self) -> Reply: ...
 
 
 class Channel:

@@ -6,16 +6,20 @@ import hashlib
 import platform
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 
-from sweeps.harness.protocol import Message, Target
+from sweeps.harness.protocol import Target
+
+if TYPE_CHECKING:
+    from orchestrator.model.row import Row
 
 _HEADER_BYTES = 2**16
 _DIGITS = 12
 
 
-def describe_software() -> Message:
+def describe_software() -> Row:
     return {
         "python_path": sys.executable,
         "python_version": platform.python_version(),

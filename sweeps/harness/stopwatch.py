@@ -1,17 +1,19 @@
-"""Which clock gives a trial's samples: the wall's, or on a GPU the device's if the spec says so."""
+"""Picks the clock for a trial's samples: the wall's, or the device's if the spec says so."""
 
 from __future__ import annotations
 
 import statistics
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-
-from sweeps.harness.gpu_timing import DeviceTimer, larger_than_l2
-from sweeps.harness.protocol import Message, Request, Settings
+from sweeps.devices import get_device
+from sweeps.devices.base import DeviceClock
+from sweeps.harness.protocol import Request, Settings
 from sweeps.harness.timing import Blocks, Timer, take_samples
 from sweeps.workload import Workload
+
+if TYPE_CHECKING:
+    from orchestrator.model.row import Reply
 
 # The figure that is not `median_s` gets this share of `min_time`.
 _SHARE_FOR_OTHER_FIGURE = 0.25
@@ -24,29 +26,29 @@ class Stopwatch:
     ) -> None:
         self._settings: Settings = request.settings
         self._call = workload.call
-        self._on_gpu = request.device == "cuda"
+        device = get_device(request.device)
+        self._make_clock = device.clock
         self._before_each = workload.before_each
         # A graph replays fixed addresses, and set-up before each call may change them.
         self._may_capture = workload.before_each is None
         self.own_gpu_bytes = 0
-        if self._on_gpu and self._settings.cold_l2:
-            buffer = larger_than_l2()
+        if self._settings.cold_l2 and (buffer := device.flush_buffer()) is not None:
             self.own_gpu_bytes = buffer.nbytes
             self._before_each = _one_after_the_other(workload.before_each, buffer.zero_)
         self._wall = Timer(
             workload.call,
             self._settings,
             before_each=self._before_each,
-            synchronize=torch.cuda.synchronize if self._on_gpu else lambda: None,
+            synchronize=device.synchronize,
             inspect_first_result=inspect_first_result,
         )
-        self._device: DeviceTimer | None = None
+        self._device: DeviceClock | None = None
         self._wall_s = 0.0
         self.blocks: Blocks = self._wall
 
-    def warm_up(self) -> Message:
+    def warm_up(self) -> Reply:
         self._wall.warm_up()
-        if self._on_gpu and self._settings.gpu_time == "device":
+        if self._make_clock and self._settings.gpu_time == "device":
             self._wall_s = self._briefly(self._wall)
             self.blocks = self._device = self._device_timer(self._wall_s)
         return {"calls_per_block": self.blocks.calls_per_block, "call_s": self._wall.call_s}
@@ -59,16 +61,16 @@ class Stopwatch:
                 self._before_each()
             self._call()  # It refills the caches that the other arm has used.
 
-    def figures(self, samples: list[float]) -> Message:
+    def figures(self, samples: list[float]) -> Reply:
         """On a GPU, this also measures the figure that the samples are not."""
         median = statistics.median(samples)
-        figures: Message = {
+        figures: Reply = {
             "first_call_s": self._wall.first_call_s,
             "timer": "wall",
             "wall_s": median,
             "calls_per_block": self.blocks.calls_per_block,
         }
-        if not self._on_gpu:
+        if not self._make_clock:
             return figures
         if self._device:
             figures |= {"timer": "device", "wall_s": self._wall_s, "device_s": median}
@@ -81,8 +83,11 @@ class Stopwatch:
                 return figures | {"cold_l2": self._settings.cold_l2}
         return figures | {"device_method": self._device.method, "cold_l2": self._settings.cold_l2}
 
-    def _device_timer(self, wall_s: float) -> DeviceTimer:
-        return DeviceTimer(self._call, self._before_each, wall_s, may_capture=self._may_capture)
+    def _device_timer(self, wall_s: float) -> DeviceClock:
+        assert self._make_clock
+        return self._make_clock(
+            self._call, self._before_each, wall_s, may_capture=self._may_capture
+        )
 
     def _briefly(self, blocks: Blocks) -> float:
         seconds = self._settings.min_time * _SHARE_FOR_OTHER_FIGURE

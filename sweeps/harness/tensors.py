@@ -7,11 +7,12 @@ import functools
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from sweeps.harness.protocol import Message
+if TYPE_CHECKING:
+    from orchestrator.model.row import TensorInfo
 
 _MOST_DEPTH = 4
 _MOST_ITEMS = 1_000
@@ -47,7 +48,7 @@ def is_dense(tensor: torch.Tensor) -> bool:
     return tensor.layout == torch.strided and not tensor.is_nested
 
 
-def describe_tensors(tensors: Mapping[str, torch.Tensor]) -> list[Message]:
+def describe_tensors(tensors: Mapping[str, torch.Tensor]) -> list[TensorInfo]:
     return [
         {
             "name": name,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import ctypes
 import faulthandler
 import importlib
@@ -9,21 +10,28 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import torch
 
+from sweeps.adapters import get_adapter
+from sweeps.devices import DEVICES, get_device
 from sweeps.harness import processes
 from sweeps.harness.failures import Failure
-from sweeps.harness.loading import adapter
+from sweeps.harness.loading import load_benchmark
 from sweeps.harness.measurement import Measurement
 from sweeps.harness.probe import probe
-from sweeps.harness.protocol import Channel, Message, Request, Target
+from sweeps.harness.protocol import Channel, Message, Request, Steps, Target
 from sweeps.workload import Skip
+
+if TYPE_CHECKING:
+    from orchestrator.model.row import Reply
 
 # The exit code of a trial that has no descendants, which spares the template a search for them.
 LEFT_NOTHING = 86
 _LONGEST_MESSAGE = 2000
+_MOST_FILE_BYTES = 16 * 2**20  # They travel through the driver's memory.
 _flush_c_streams = ctypes.CDLL(None).fflush
 
 
@@ -31,6 +39,8 @@ def prepare_for_forks() -> None:
     """Set-up that every trial would otherwise repeat."""
     if "numpy" in sys.modules:
         importlib.import_module("numpy.random")  # It loads lazily, and would escape seeding.
+    for name in DEVICES:
+        get_device(name)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)  # The agent asks where a trial hangs before killing it.
 
@@ -53,16 +63,19 @@ def serve(channel: Channel) -> int:
     return 0 if processes.has_children() else LEFT_NOTHING
 
 
-def start_measurement(request: Request) -> Measurement:
-    if request.target.kind == "google_benchmark":
-        return adapter(request.target).Measurement(request)  # type: ignore[no-any-return]
-    return Measurement(request)
+def start_measurement(request: Request) -> Steps:
+    if request.target.lists_its_cases:
+        return get_adapter(request.target.kind).start(request)
+    return Measurement(request, load_benchmark)
 
 
-def attempt(step: Callable[..., Message], arguments: Message) -> Message:
-    """A step's fields for the row. Where it fails, they include `status` and `message`."""
+def attempt(step: Callable[..., Mapping[str, Any]], arguments: Message) -> Message:
+    """Runs a step and returns its reply. If the step fails, that has `status` and `message`."""
     try:
-        return step(**arguments)
+        reply = dict(step(**arguments))
+        if files := reply.pop("files", None):
+            reply["files"] = _encode_files(files)
+        return reply
     except Skip as skip:
         return _failed("skipped", str(skip) or "the benchmark declined this case")
     except Failure as failure:
@@ -75,6 +88,12 @@ def attempt(step: Callable[..., Message], arguments: Message) -> Message:
         return _failed("oom" if _is_out_of_memory(error) else "error", message)
 
 
+def _encode_files(files: dict[str, bytes]) -> dict[str, str]:
+    if (size := sum(map(len, files.values()))) > _MOST_FILE_BYTES:
+        raise Failure(f"its files have {size:,} bytes, and the limit is {_MOST_FILE_BYTES:,}")
+    return {name: base64.b64encode(content).decode() for name, content in files.items()}
+
+
 def _failed(status: str, message: str) -> Message:
     printable = message[:_LONGEST_MESSAGE].encode(errors="backslashreplace").decode()
     return {"status": status, "message": printable}
@@ -82,7 +101,7 @@ def _failed(status: str, message: str) -> Message:
 
 def _is_out_of_memory(error: BaseException) -> bool:
     # torch's CPU allocator raises a plain RuntimeError.
-    return isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or (
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
         isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
     )
 
@@ -97,23 +116,23 @@ def _print_traceback(error: BaseException) -> None:
 
 
 class _Steps:
-    _measurement: Measurement
+    _measurement: Steps
 
-    def probe(self, target: Message, gpus: bool) -> Message:
-        return probe(Target(**target), gpus=gpus)
+    def probe(self, target: Message, devices: list[str]) -> Message:
+        return probe(Target(**target), devices)
 
-    def set_up(self, request: Message) -> Message:
+    def set_up(self, request: Message) -> Reply:
         self._measurement = start_measurement(Request.from_json(request))
         return self._measurement.describe()
 
-    def warm_up(self) -> Message:
+    def warm_up(self) -> Reply:
         return self._measurement.warm_up()
 
-    def measure(self) -> Message:
+    def measure(self) -> Reply:
         return self._measurement.measure()
 
-    def block(self, calls: int) -> Message:
+    def block(self, calls: int) -> Reply:
         return self._measurement.block(calls)
 
-    def finish(self) -> Message:
+    def finish(self) -> Reply:
         return {**self._measurement.finish(), "used_compiler": "torch._inductor" in sys.modules}

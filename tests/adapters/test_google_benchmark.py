@@ -13,7 +13,8 @@ import torch
 
 from orchestrator.node.tasks import finish_row
 from sweeps import Skip
-from sweeps.adapters.google_benchmark import Measurement, list_cases
+from sweeps.adapters.google_benchmark.listing import list_cases
+from sweeps.adapters.google_benchmark.measurement import Measurement
 from sweeps.adapters.google_benchmark.report import read_report
 from sweeps.harness.failures import Failure
 from sweeps.harness.protocol import Request, Settings, Target

@@ -8,7 +8,9 @@ import textwrap
 import pytest
 
 from sweeps import Skip
-from sweeps.adapters.operator_benchmark import api, list_cases, load
+from sweeps.adapters.operator_benchmark import api
+from sweeps.adapters.operator_benchmark.listing import list_cases
+from sweeps.adapters.operator_benchmark.workloads import load
 from sweeps.harness.failures import Failure, Wrong
 from sweeps.harness.protocol import Target
 

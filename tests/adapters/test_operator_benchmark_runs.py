@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 from orchestrator.store.pytorch_dashboard import export_pytorch_dashboard
 from orchestrator.store.runs import Store
 from tests.support.project import REPOSITORY, Project, two_cores

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from orchestrator.analysis.compare import compare_arms
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 from tests.analysis.datasets import ARMS, compare, fuzzed_sweep, pair, to_table, trial, trials
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator.analysis.compare import compare_runs
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 from tests.analysis.datasets import pair, to_table, trial, trials
 
 

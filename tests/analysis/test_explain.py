@@ -6,9 +6,9 @@ import re
 import numpy as np
 import pytest
 
-from orchestrator.analysis.estimate import Estimate, Verdict
 from orchestrator.analysis.explain import Observation, explain
-from orchestrator.analysis.features import ObservedCase, case_features, read_layout
+from orchestrator.analysis.features import case_features, read_layout
+from orchestrator.model.comparison import Estimate, ObservedCase, Verdict
 from tests.analysis.datasets import (
     compare,
     element_count,

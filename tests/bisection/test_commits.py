@@ -8,7 +8,7 @@ import pytest
 from orchestrator.bisection.builds import CommitBuilds, ListedBuilds
 from orchestrator.bisection.git import list_commits
 from orchestrator.bisection.search import BrokenBuild
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 from orchestrator.store.runs import Store
 from tests.support import builds
 from tests.support.stored import case

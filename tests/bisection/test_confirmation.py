@@ -10,8 +10,8 @@ import pytest
 from orchestrator.bisection.confirmation import confirm
 from orchestrator.history.model import Standing
 from orchestrator.history.reading import read_history
+from orchestrator.model.arm import Arm
 from orchestrator.node.environment import describe_environment, trial_environment
-from orchestrator.node.messages import Arm
 from orchestrator.node.topology import detect_topology
 from orchestrator.store.runs import Selection, Store
 from tests.support import builds
@@ -79,12 +79,15 @@ BY_PYTHON = {"before": {"python": "/old/python"}, "after": {}}
 def test_a_real_rerun_confirms_one_slowdown_clears_another_and_is_not_repeated(tmp_path):
     import torch
 
+    from sweeps.harness.software import describe_software
+
     def software(name, slowdown):
         return {
             "python_path": str(builds.make_build(tmp_path / name, slowdown) / "bin/python"),
             "torch_path": torch.__path__[0],
             "torch_version": str(torch.__version__),
             "torch_revision": torch.version.git_version,
+            "torch_digest": describe_software()["torch_digest"],
         }
 
     grid = {"kind": [each.params["kind"] for each in CASES]}
@@ -132,6 +135,8 @@ def test_a_rerun_whose_driver_outlived_its_night_is_waited_for(tmp_path, monkeyp
         (OLD | {"torch_version": "2.13"}, NEW, "before"),
         (OLD | {"torch_revision": "b" * 40}, NEW, "before"),
         (OLD | {"torch_path": "/new/torch"}, NEW, "before"),
+        (OLD | {"torch_digest": "rebuilt"}, NEW, "before"),
+        (OLD, NEW | {"module_digest": "edited"}, "after"),
         (OLD | {"env": '{"ATEN_CPU_CAPABILITY":"avx2"}'}, NEW, "before"),
         (OLD, NEW | {"torch_version": "2.14"}, "after"),
     ],
@@ -163,6 +168,8 @@ def test_a_changed_env_is_a_build_at_hand(tmp_path):
     [
         (OLD, "both runs had the same interpreter"),
         (OLD | {"torch_version": "2.13"}, "the torch of /old/python was replaced"),
+        (OLD | {"torch_digest": "rebuilt"}, "the torch of /old/python was replaced"),
+        (OLD | {"module_digest": "edited"}, "the module of /old/python was replaced"),
     ],
 )
 def test_nothing_is_run_when_no_earlier_build_is_kept(tmp_path, new, reason):

@@ -10,7 +10,7 @@ from orchestrator.bisection import wording
 from orchestrator.bisection.builds import ListedBuilds
 from orchestrator.bisection.measuring import settings_of_arm
 from orchestrator.bisection.search import BrokenBuild, Search, Step
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 from orchestrator.spec.model import Spec
 from tests.analysis.datasets import compare, trial
 

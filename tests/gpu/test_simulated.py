@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import torch
 
-from sweeps.harness.gpu_timing import DeviceTimer
+from sweeps.devices.cuda.timing import DeviceTimer
 from tests.support import fake_gpu, fake_gpu_path
 
 KERNEL_S = 2e-6

@@ -3,9 +3,9 @@ import math
 import pytest
 import torch
 
+from sweeps.devices.cpu import Cpu
 from sweeps.harness import checks
 from sweeps.harness.failures import Wrong
-from sweeps.harness.memory import call_counting_memory
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.complex64])
@@ -53,8 +53,8 @@ def test_a_change_to_an_input_is_seen(change):
 
 def test_an_extra_copy_shows_as_memory_beyond_the_output():
     x = torch.randn(256, 256).t()
-    assert call_counting_memory(lambda: x.sin(), "cpu")[1] == 0
-    assert call_counting_memory(lambda: x.contiguous().sin(), "cpu")[1] == 256 * 256 * 4
+    assert Cpu().count_memory(lambda: x.sin())[1] == 0
+    assert Cpu().count_memory(lambda: x.contiguous().sin())[1] == 256 * 256 * 4
 
 
 def test_a_result_in_lower_precision_does_not_loosen_its_own_check():

@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from orchestrator.cli.tracking import history
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 from orchestrator.reports.history import render_markdown
 from tests.history.nights import Nights, sized
 from tests.support.project import Project

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.nightly.duration import parse_duration
+from orchestrator.model.formatting import parse_duration
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("1h30m", 5400), ("1.5m 2s", 92)])

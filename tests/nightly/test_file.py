@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 from orchestrator.nightly.file import load_nightly
 from orchestrator.nightly.optional import OptionalCases, why_never_applies
 from orchestrator.nightly.placeholders import fill

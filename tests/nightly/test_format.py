@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.errors import DamagedRecord
+from orchestrator.model.errors import DamagedRecord
 from orchestrator.nightly.nights import FORMAT_VERSION, Nights, nightly_names
 from orchestrator.store.runs import Store
 

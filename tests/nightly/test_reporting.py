@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from orchestrator.child import Ending
+from orchestrator.api.child import Ending
 from orchestrator.nightly.nights import night_id_at
 from orchestrator.nightly.retention import expired_runs
 from orchestrator.nightly.turns import run_once

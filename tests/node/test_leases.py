@@ -2,8 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from orchestrator.node.leases import Closed, Gpu, LeasePool
+from orchestrator.node.leases import Closed, LeasePool
 from orchestrator.node.topology import Core
+from sweeps.harness.protocol import Card
 
 CORES = [Core(cpu, cpu, numa_node=cpu // 2) for cpu in range(4)]
 
@@ -73,7 +74,7 @@ def test_a_wide_lease_is_not_overtaken_by_another_runs_narrow_ones(pool, waiting
 
 
 def test_a_gpu_has_one_holder_on_the_host(pool, waiting):
-    gpus = [Gpu("0", "any", "uuid", 1)]
+    gpus = [Card("0", "any", "uuid", 1)]
     first, second = pool(), pool()
     assert first.acquire(1, gpus).gpu == gpus[0]
     future = waiting(second, 1, gpus)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from orchestrator.node.agent import Agent
-from orchestrator.node.messages import Allowance, Notice, Ready, Unusable
-from orchestrator.run.kit import make_kit
+from orchestrator.node.messages import NodeLimits, Notice, Ready, Unusable
+from orchestrator.run.agent_config import make_agent_config
 from orchestrator.spec.loading import load_plan
 from tests.support.project import is_running, linux_only, wait_until
 
@@ -15,17 +15,19 @@ BENCHMARK = "def bench():\n    return lambda: None\n"
 ENDLESS = "setsid sleep 600 & echo $! $$ > {0}/new; mv {0}/new {0}/pids; sleep 600"
 
 
-def kit_of(project, prepare, **spec):
+def config_of(project, prepare, **spec):
     """Its interpreter is missing unless the command makes it, which spares importing torch."""
     spec = {"python": str(project.folder / "venv"), **spec}
     plan = load_plan(project.define(BENCHMARK, prepare=prepare, **spec))
-    return make_kit(plan.spec, plan.path)
+    return make_agent_config(plan.spec, plan.path)
 
 
-def outcomes(*kits):
-    """How the start of an agent ends for each kit, when they all start together."""
+def outcomes(*configs):
+    """How the start of an agent ends for each config, when they all start together."""
     with contextlib.ExitStack() as stack:
-        agents = [stack.enter_context(contextlib.closing(Agent(k, Allowance("n")))) for k in kits]
+        agents = [
+            stack.enter_context(contextlib.closing(Agent(k, NodeLimits("n")))) for k in configs
+        ]
         return [
             wait_until(lambda a=agent: [e for e in a.collect() if not isinstance(e, Notice)])[0]
             for agent in agents
@@ -44,26 +46,26 @@ def test_a_shipped_script_makes_the_interpreter_and_gets_no_token(project, monke
         chmod +x $1/venv/bin/python
         """,
     )
-    [ready] = outcomes(kit_of(project, f"sh make.sh {project.folder}", files=["make.sh"]))
+    [ready] = outcomes(config_of(project, f"sh make.sh {project.folder}", files=["make.sh"]))
     assert isinstance(ready, Ready), ready
     assert (project.folder / "seen").read_text() == "plain,\n"
 
 
 def test_a_host_runs_the_command_once_for_each_scope(project, monkeypatch):
     command = f"sleep 0.2; echo >> {project.folder}/count"
-    outcomes(kit_of(project, command), kit_of(project, command))
+    outcomes(config_of(project, command), config_of(project, command))
     assert (project.folder / "count").read_text() == "\n"
     monkeypatch.setenv("SWEEP_PREPARE_SCOPE", "night")
-    kit = kit_of(project, command)
-    assert kit.prepare.scope == "night"
-    outcomes(kit)
-    outcomes(replace(kit, seed=1))
+    config = config_of(project, command)
+    assert config.prepare.scope == "night"
+    outcomes(config)
+    outcomes(replace(config, seed=1))
     assert (project.folder / "count").read_text() == "\n\n"
 
 
 def test_a_failed_command_is_reported_with_its_last_output_and_is_not_taken_for_done(project):
-    kit = kit_of(project, "seq 100000; echo no compiler >&2; exit 3")
-    for event in outcomes(kit, kit):
+    config = config_of(project, "seq 100000; echo no compiler >&2; exit 3")
+    for event in outcomes(config, config):
         assert isinstance(event, Unusable)
         assert event.reason.startswith("`prepare` exited with code 3")
         assert event.reason.endswith("100000\nno compiler")
@@ -73,9 +75,9 @@ def test_a_failed_command_is_reported_with_its_last_output_and_is_not_taken_for_
 @linux_only
 @pytest.mark.parametrize("ending", ["closed", "killed"])
 def test_the_command_and_its_children_end_with_their_agent(project, ending):
-    kit, pids = kit_of(project, ENDLESS.format(project.folder)), project.folder / "pids"
+    config, pids = config_of(project, ENDLESS.format(project.folder)), project.folder / "pids"
     if ending == "closed":
-        with contextlib.closing(Agent(kit, Allowance("n"))) as agent:
+        with contextlib.closing(Agent(config, NodeLimits("n"))) as agent:
             wait_until(pids.exists)
             assert agent.collect() == [Notice("n", "running `prepare`")]
     else:

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from orchestrator.node.messages import Allowance
-from orchestrator.node.readiness import usable_gpus
+from orchestrator.node.messages import NodeLimits
+from orchestrator.node.readiness import usable_cards
 
 
 @pytest.mark.parametrize(
@@ -11,10 +11,9 @@ from orchestrator.node.readiness import usable_gpus
     [((39.4, 39.6), "Card 40 GiB on CPU"), ((14.6, 15.8), "Card 16 GiB on CPU")],
 )
 def test_a_card_keeps_its_name_whatever_its_driver_holds_back(reported_gib, name):
-    gpus = [
-        {"selector": "0", "name": "Card", "uuid": str(gib), "memory_bytes": int(gib * 2**30)}
-        for gib in reported_gib
-    ]
-    kit = SimpleNamespace(wants_gpus=True, gpu_type="")
-    kinds, _ = usable_gpus({"default": {"gpus": gpus}}, kit, Allowance("node"), "CPU")
-    assert list(kinds) == [name]
+    gpus = [["0", "Card", str(gib), int(gib * 2**30)] for gib in reported_gib]
+    config = SimpleNamespace(accelerators=["cuda"], gpu_type="")
+    kinds, _ = usable_cards(
+        {"default": {"cards": {"cuda": gpus}}}, config, NodeLimits("node"), "CPU"
+    )
+    assert list(kinds) == [("cuda", name)]

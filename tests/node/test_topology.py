@@ -4,11 +4,12 @@ import time
 
 import pytest
 
+from orchestrator.model.task import Task
 from orchestrator.node import topology
 from orchestrator.node.agent import Agent
-from orchestrator.node.messages import Allowance, Task
+from orchestrator.node.messages import NodeLimits
 from orchestrator.node.topology import Core, read_topology
-from orchestrator.run.kit import make_kit
+from orchestrator.run.agent_config import make_agent_config
 from orchestrator.spec.loading import load_plan
 
 
@@ -86,7 +87,7 @@ def test_on_macos_trials_run_unpinned_and_the_node_says_so(project, monkeypatch)
         mac = topology.detect_topology()
     monkeypatch.setattr("orchestrator.node.agent.detect_topology", lambda: mac)
     plan = load_plan(project.define("def bench(): return int"))
-    agent = Agent(make_kit(plan.spec, plan.path), Allowance("mac"))
+    agent = Agent(make_agent_config(plan.spec, plan.path), NodeLimits("mac"))
     agent.assign([Task(plan.cases[0], "Apple M2", 0)])
     events, deadline = [], time.monotonic() + 60
     while len(events) < 2 and time.monotonic() < deadline:

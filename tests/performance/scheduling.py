@@ -17,8 +17,8 @@ import time
 from collections import deque
 from pathlib import Path
 
-from orchestrator.case import Case
-from orchestrator.node.messages import Offer, Task
+from orchestrator.model.case import Case
+from orchestrator.model.task import Offer, Task
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.recorder import Recorder
 from orchestrator.run.scheduler import Scheduler

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from orchestrator.case import Case
-from orchestrator.node.messages import Offer, Task
+from orchestrator.model.case import Case
+from orchestrator.model.task import Offer, Task
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.scheduler import Scheduler
 
@@ -157,6 +157,6 @@ class Simulation:
     def _lose(self, agent: _Agent) -> None:
         self._scheduler.remove_node(agent.name)
         self._agents.pop(agent.name, None)
-        for _ in range(self._released):  # As `Fleet` does, in case they are needed again.
+        for _ in range(self._released):  # As `AgentPool` does, in case they are needed again.
             self._after(AGENT_START_S, self._join)
         self._released = 0

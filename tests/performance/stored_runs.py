@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.node.messages import Row
+from orchestrator.model.row import Row
 from orchestrator.store.record import RunRecord
 from orchestrator.store.runs import Store
 from orchestrator.store.stored_run import StoredRun

@@ -27,8 +27,8 @@ def test_the_head_gets_exactly_what_was_sent(tmp_path, spec):
     (tmp_path / "binary").write_bytes(bytes(range(256)))
     (tmp_path / "binary").chmod(0o700)
     order = new_order(load_plan(tmp_path / "spec.yaml", tags=[], case_ids=[]), {"a": "b"})
-    for work in (order, Resumption(order.run_id, True, order.kit)):
+    for work in (order, Resumption(order.run_id, True, order.config)):
         errand = Errand(work, "/store", True, False, 90.0, False)
         arrived = Errand.decode(errand.encode())
         assert arrived == errand
-        assert repr(arrived.work.kit.arms) == repr(order.kit.arms)  # as 1.0 == 1
+        assert repr(arrived.work.config.arms) == repr(order.config.arms)  # as 1.0 == 1

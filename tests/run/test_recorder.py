@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.errors import SweepError
+from orchestrator.model.errors import SweepError
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.recorder import Recorder
 from orchestrator.store.runs import Store

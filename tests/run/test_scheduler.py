@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.case import Case
-from orchestrator.node.messages import Offer, Task
+from orchestrator.model.case import Case
+from orchestrator.model.task import Offer, Task
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.scheduler import Scheduler
 from tests.performance.simulated_cluster import Simulation, Workload

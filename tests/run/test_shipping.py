@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 from orchestrator.run import shipping
 from sweeps.harness.protocol import Target
 

@@ -11,10 +11,10 @@ from rich.console import Console
 from orchestrator.cli.progress import ProgressDisplay
 from orchestrator.cluster.alone import ThisMachine
 from orchestrator.node import agent, tasks
-from orchestrator.node.messages import Allowance
+from orchestrator.node.messages import NodeLimits
 from orchestrator.node.topology import detect_topology
-from orchestrator.run import driver, fleet
-from orchestrator.run.loop import Stopped, Stops
+from orchestrator.run import agent_pool, driver
+from orchestrator.run.loop import StopConditions, Stopped
 from orchestrator.run.order import new_order
 from orchestrator.spec.loading import load_plan
 from orchestrator.store.record import Tally
@@ -33,7 +33,7 @@ def submit(project, cluster=None, **stops):
     order = new_order(load_plan(project.folder / "spec.yaml"), {})
     with contextlib.closing(ProgressDisplay(Console(file=output, width=200))) as display:
         run = Store(project.store).run(order.run_id)
-        driver.submit(order, run, cluster or ThisMachine(), display, Stops(**stops))
+        driver.submit(order, run, cluster or ThisMachine(), display, StopConditions(**stops))
     return output.getvalue()
 
 
@@ -43,13 +43,13 @@ class WithALateNode(ThisMachine):
     def __init__(self, project, monkeypatch):
         self._project = project
         self._monkeypatch = monkeypatch
-        monkeypatch.setattr(fleet, "_GRACE_S", 0)
+        monkeypatch.setattr(agent_pool, "_GRACE_S", 0)
 
     def nodes(self, labels):
-        return [Allowance("early", 1, 0), Allowance("late", 1, 1)]
+        return [NodeLimits("early", 1, {"cuda": 0}), NodeLimits("late", 1, {"cuda": 1})]
 
-    def start_agent(self, kit, allowance):
-        topology = replace(detect_topology(), model=f"{allowance.node} CPU")
+    def start_agent(self, config, limits):
+        topology = replace(detect_topology(), model=f"{limits.node} CPU")
         self._monkeypatch.setattr(agent, "detect_topology", lambda: topology)
         project = self._project
 
@@ -58,7 +58,7 @@ class WithALateNode(ThisMachine):
                 wait_until(lambda: project.journalled() >= 2)
                 return super().collect()
 
-        return (LateAgent if allowance.node == "late" else agent.Agent)(kit, allowance)
+        return (LateAgent if limits.node == "late" else agent.Agent)(config, limits)
 
 
 def test_a_late_node_holds_nothing_up_and_still_gets_every_case_for_its_hardware(
@@ -151,7 +151,7 @@ def test_a_node_whose_torch_is_replaced_runs_no_further_round(project):
 
     class OneCore(ThisMachine):  # It starts no template ahead of its round.
         def nodes(self, labels):
-            return [Allowance("only", 1)]
+            return [NodeLimits("only", 1)]
 
     with pytest.raises(Stopped, match="No node is left"):
         submit(project, OneCore())

@@ -3,7 +3,7 @@ import json
 import jsonschema
 import pytest
 
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 from orchestrator.spec.document import read_file
 from orchestrator.spec.loading import load_plan
 from orchestrator.spec.model import json_schema

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import orchestrator
-from orchestrator.errors import UsageError
-from orchestrator.results import find_runs, read_runs, read_summary
+from orchestrator.model.errors import UsageError
+from orchestrator.results.reading import find_runs, read_runs, read_summary
 from orchestrator.store.runs import Selection, Store
 from tests.support.project import Project, serving
 from tests.support.stored import case, trial, write_run

@@ -3,11 +3,11 @@ import socket
 
 import pytest
 
-from orchestrator.errors import SweepError, UsageError
-from orchestrator.storage import s3_lock
-from orchestrator.storage.base import Locked
-from orchestrator.storage.bucket import Bucket
-from orchestrator.storage.locations import open_storage
+from orchestrator.model.errors import SweepError, UsageError
+from orchestrator.store.backends import s3_lock
+from orchestrator.store.backends.base import Locked
+from orchestrator.store.backends.bucket import Bucket
+from orchestrator.store.backends.locations import open_storage
 
 
 @pytest.fixture(autouse=True)

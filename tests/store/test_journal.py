@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from orchestrator.storage.folder import FolderStorage
+from orchestrator.store.backends.folder import FolderStorage
 from orchestrator.store.journal import Journal
 
 ENTRIES = [[{"round": n, "log": "µ\n"}] for n in range(3)]

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from orchestrator.case import Case
-from orchestrator.errors import SweepError
-from orchestrator.results import read_summary
+from orchestrator.model.case import Case
+from orchestrator.model.errors import SweepError
+from orchestrator.results.reading import read_summary
 from orchestrator.store import dataset, ordering
 from tests.performance.stored_runs import new_run
 

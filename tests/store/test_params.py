@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.case import canonical_json
+from orchestrator.model.case import canonical_json
 from orchestrator.store.params import ParamColumns
 
 

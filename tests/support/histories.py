@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from orchestrator.analysis.changes import find_changes
+from orchestrator.history.detection.changes import find_changes
 
 NOISE = 0.02
 

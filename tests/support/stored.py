@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from orchestrator.case import Case, canonical_json
+from orchestrator.model.case import Case, canonical_json
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.recorder import Recorder
 from orchestrator.spec.model import Spec

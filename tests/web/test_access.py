@@ -8,7 +8,7 @@ import httpx
 import pandas as pd
 import pytest
 
-from orchestrator.errors import UsageError
+from orchestrator.model.errors import UsageError
 from orchestrator.store.runs import Store
 from orchestrator.web.server import listen
 from tests.web.support import serving

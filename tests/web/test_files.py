@@ -13,7 +13,7 @@ import pytest
 from fsspec.implementations.http import HTTPFileSystem
 
 from orchestrator.nightly.nights import Nights
-from orchestrator.results import find_runs, read_runs
+from orchestrator.results.reading import find_runs, read_runs
 from orchestrator.store.runs import Store
 from tests.support.stored import case, trial, write_run
 from tests.web.support import serving, write_night

@@ -12,14 +12,19 @@ import subprocess
 import tempfile
 import time
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from sweeps.adapters.google_benchmark import process
 from sweeps.adapters.google_benchmark.listing import filter_flag
 from sweeps.adapters.google_benchmark.report import Report, rates_among, read_report
 from sweeps.adapters.google_benchmark.watch import Watch
-from sweeps.harness import gpu, pinning, processes
+from sweeps.devices import get_device, show_only
+from sweeps.harness import pinning, processes
 from sweeps.harness.failures import Failure, Wrong
-from sweeps.harness.protocol import Message, Request
+from sweeps.harness.protocol import Request, Steps
+
+if TYPE_CHECKING:
+    from orchestrator.model.row import Reply
 
 _REHEARSAL_S = 0.04
 _LONG_REHEARSAL_S = 0.3
@@ -43,7 +48,7 @@ _REPORTING = (
 )
 
 
-class Measurement:
+class Measurement(Steps):
     _rehearsal: Report
     _rehearsal_wall_s: float
     _report: Report
@@ -55,7 +60,8 @@ class Measurement:
         self._occurrence: int = params.pop("occurrence", 1)
         if params:
             raise Failure(f"a Google Benchmark binary takes no params, but got {', '.join(params)}")
-        gpu.prepare(request)
+        show_only(request.device, request.gpu)
+        self._device_files = get_device(request.device).device_files
         pinning.pin(request)
         # Releases before 1.8 refuse a unit, and later ones warn without it.
         usage = process.ask(request.target.location, "--help").stdout
@@ -66,10 +72,10 @@ class Measurement:
         self._watches: list[Watch] = []
         self._console = ""
 
-    def describe(self) -> Message:
+    def describe(self) -> Reply:
         return {}
 
-    def warm_up(self) -> Message:
+    def warm_up(self) -> Reply:
         """The rehearsal. The timed process makes its own untimed calls."""
         start = time.perf_counter()
         self._rehearsal = self._run(_REHEARSAL_S, 1, rehearsal=True)
@@ -78,11 +84,13 @@ class Measurement:
         if crowding.looks < _LOOKS_TO_CLEAR or len(crowding.busy_threads()) > self._request.threads:
             self._check_crowding(self._rehearse_at_length())
         watched = [watch for watch in self._watches if watch.cpus]
-        if self._request.device == "cuda" and watched and not any(w.opened_gpu for w in watched):
-            raise Wrong("the case is for cuda, but the binary never opened a GPU")
+        if self._device_files and watched and not any(w.opened_gpu for w in watched):
+            raise Wrong(
+                f"the case is for {self._request.device}, but the binary never opened a GPU"
+            )
         return {}
 
-    def measure(self) -> Message:
+    def measure(self) -> Reply:
         min_time, warmup = self._request.settings.min_time, self._request.settings.warmup
         count = max(_LEAST_SAMPLES, self._repetitions(min_time)) if min_time else 1
         untimed = 0
@@ -97,7 +105,7 @@ class Measurement:
         self._report = report
         return {"calls_per_block": report.calls_per_block}
 
-    def finish(self) -> Message:
+    def finish(self) -> Reply:
         counters = self._report.counters
         return {
             "samples_s": self._report.samples_s,
@@ -148,7 +156,7 @@ class Measurement:
         ]
         watch = Watch(
             _CLOSE_WATCH_S if rehearsal else _LOOSE_WATCH_S,
-            looks_for_gpu=self._request.device == "cuda",
+            self._device_files,
         )
         self._watches.append(watch)
         text = self._execute(flags, watch, rehearsal=rehearsal)

@@ -12,20 +12,19 @@ from pathlib import Path
 from sweeps.adapters.google_benchmark.crowding import Crowding, Look
 
 _PROC = Path("/proc")
-_GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dxg")
 _PEAK_KIB = re.compile(rb"VmHWM:\s*(\d+)")
 
 
 class Watch:
     """Follows a process and its descendants from a thread, between `start` and `stop`."""
 
-    def __init__(self, interval_s: float, *, looks_for_gpu: bool) -> None:
+    def __init__(self, interval_s: float, device_files: tuple[str, ...]) -> None:
         self.cpus: set[int] = set()
         self.peak_bytes = 0
         self.opened_gpu = False
         self.crowding = Crowding()
         self._interval_s = interval_s
-        self._looks_for_gpu = looks_for_gpu
+        self._device_files = device_files
         self._known = _all_processes()
         self._ours: set[int] = set()
         self._stopping = threading.Event()
@@ -74,9 +73,11 @@ class Watch:
         # The `ru_maxrss` of a child starts from its parent's, which here includes torch.
         if peak := _PEAK_KIB.search(_read(f"/proc/{pid}/status")):
             self.peak_bytes = max(self.peak_bytes, int(peak[1]) * 1024)
-        if self._looks_for_gpu and not self.opened_gpu:
+        if self._device_files and not self.opened_gpu:
             files = (_PROC / str(pid) / "fd").iterdir()
-            self.opened_gpu = any(str(file.readlink()).startswith(_GPU_DEVICES) for file in files)
+            self.opened_gpu = any(
+                str(file.readlink()).startswith(self._device_files) for file in files
+            )
 
 
 def _all_processes() -> set[int]:

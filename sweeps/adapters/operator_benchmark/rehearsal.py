@@ -10,6 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from sweeps.adapters.operator_benchmark.registration import Registration
+from sweeps.devices import DEVICES, get_device
 
 # These have no meta kernel, and the float tensor serves as well for learning a name.
 _QUANTIZERS = (torch.quantize_per_tensor, torch.quantize_per_channel)
@@ -18,7 +19,7 @@ _QUANTIZERS = (torch.quantize_per_tensor, torch.quantize_per_channel)
 def rehearse(registration: Registration) -> dict[str, str]:
     """The name of each pass, from the cheapest place where `init` succeeds."""
     device = registration.device
-    is_here = device == "cpu" or (device == "cuda" and torch.cuda.is_available())
+    is_here = device in DEVICES and get_device(device).is_available()
     places = ["meta", *["cpu"] * (device != "cpu"), *[None] * is_here]
     names = {"backward" if registration.backward else "forward": registration.cls.__name__}
     for place in places:

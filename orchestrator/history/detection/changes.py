@@ -1,0 +1,209 @@
+"""Finds steps and drift in the series of one kind of hardware, a night at a time.
+
+Nothing looks ahead, so later nights cannot alter what an earlier one found. The machine's own
+movement, which is the median over the series, is taken out of each and watched as one more.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from orchestrator.analysis.estimate import ERROR_RATE
+from orchestrator.history.detection.levels import WINDOW, Indices, Levels, Mask, Split
+from orchestrator.history.detection.noise import Floats
+from orchestrator.history.detection.shapes import fit_ramp, share_of_rise
+from orchestrator.model.comparison import Estimate
+
+# The chance of a false alarm that a night's tests share, and the most that one of them gets.
+_NIGHTLY_RISK = 0.04
+_GREATEST_RISK = 1e-3
+_FALSE_DISCOVERIES = 0.01
+_SERIES_FOR_A_MEDIAN = 8
+_AT_ONCE = math.log(1.2)
+_FURTHER_DRIFT = math.log(1.25)
+_SUDDEN_NIGHTS = 3
+# By how many variances a step must fit better than a ramp to rule it out.
+_CLEARLY = 8.0
+_MACHINE = np.zeros(1, np.intp)
+
+
+@dataclass(frozen=True, slots=True)
+class Detection:
+    """`series` is a row of the times, and `before`, `began` and `found` are columns."""
+
+    series: int
+    estimate: Estimate
+    is_drift: bool
+    before: int
+    began: int
+    found: int
+    with_the_rest: bool  # Most series of the hardware moved at once.
+
+
+class _Creep(NamedTuple):
+    """A change that was found slowly, and so may be a drift that is still going on."""
+
+    is_slower: bool
+    level: float
+    run: int
+
+
+def find_changes(
+    seconds: Floats, *, is_new_build: Sequence[bool], margins: Sequence[float]
+) -> list[Detection]:
+    """`seconds` has a row for each series and a column for each run, with NaN for no time."""
+    watch = _Watch(*seconds.shape)
+    return [
+        detection
+        for run, (is_new, margin) in enumerate(zip(is_new_build, margins, strict=True))
+        for detection in watch.add(run, np.log(seconds[:, run]), is_new, math.log1p(margin))
+    ]
+
+
+class _Watch:
+    def __init__(self, series_count: int, run_count: int) -> None:
+        self._own = Levels(series_count, run_count)
+        self._machine = Levels(1, run_count)
+        self._offsets = np.zeros(run_count)  # the machine's part of each run's times
+        self._spikes: deque[float] = deque([0.0], WINDOW)
+        self._creeps: dict[int, _Creep] = {}
+
+    def add(self, run: int, logs: Floats, is_new_build: bool, margin: float) -> Iterator[Detection]:
+        own, machine = self._own, self._machine
+        rows = np.flatnonzero(np.isfinite(logs))
+        if not len(rows):
+            return
+        known = rows[own.length[rows] > 0]
+        has_median = len(known) >= _SERIES_FOR_A_MEDIAN
+        self._offsets[run] = (
+            own.usual_move(known, logs[known]) if has_median else machine.level(_MACHINE)[0]
+        )
+        own.add(rows, logs[rows] - self._offsets[run], run)
+        self._spikes.append(own.last_spike[rows].max())
+        if has_median or not machine.length[0]:
+            machine.add(_MACHINE, self._offsets[run : run + 1], run)
+            self._spikes[-1] = max(self._spikes[-1], machine.last_spike[0])
+        # One night can be a bad one. It takes a new build, and more than any bad night has shown.
+        at_once = max(_AT_ONCE, 1.5 * max(self._spikes)) if is_new_build else math.inf
+        if has_median:
+            shared = machine.best_split(_MACHINE)
+            if _is_change(shared, _GREATEST_RISK, margin, at_once)[0]:
+                yield from self._moved_together(known, shared, margin)
+        if len(known := known[own.length[known] > 1]):
+            yield from self._moved_alone(known, margin, at_once)
+
+    def _moved_alone(self, rows: Indices, margin: float, at_once: float) -> Iterator[Detection]:
+        split = self._own.best_split(rows)
+        is_change = _is_change(
+            split, min(_NIGHTLY_RISK / len(rows), _GREATEST_RISK), margin, at_once
+        )
+        rows, shifts = rows[is_change], split.shift[is_change]
+        measured = self._as_measured(rows, split.nights[is_change])
+        # A series that stood still while the others moved has not changed.
+        has_moved = measured.shift / shifts > 0.5
+        has_moved &= np.abs(measured.shift) > _least_shift(measured.nights, margin)
+        for index in np.flatnonzero(has_moved).tolist():
+            row, nights = int(rows[index]), int(measured.nights[index])
+            ramp = _ramp_of(self._own, row, nights)
+            yield from self._report(row, nights, _estimate(measured, index), ramp, False)
+            self._own.restart(row, nights)
+
+    def _moved_together(self, rows: Indices, shared: Split, margin: float) -> Iterator[Detection]:
+        """Something did change, so each series needs only to show that it took part."""
+        own, machine, shared_nights = self._own, self._machine, int(shared.nights[0])
+        lead, ramp_nights = _ramp_of(machine, 0, shared_nights)
+        nights = (own.runs[rows] >= machine.runs[0, -shared_nights]).sum(axis=1)
+        has_earlier = nights < own.length[rows]
+        rows, nights = rows[has_earlier], nights[has_earlier]
+        measured = self._as_measured(rows, nights)
+        # The machine's noise is no longer in doubt.
+        p_values = measured._replace(error=own.split(rows, nights).error).p_values()
+        took_part = _discoveries(p_values) & (np.abs(measured.shift) > margin)
+        took_part &= (measured.shift * shared.shift > 0) | (p_values * len(rows) < _NIGHTLY_RISK)
+        for index, (row, count) in enumerate(zip(rows.tolist(), nights.tolist(), strict=True)):
+            if took_part[index]:
+                span = int((own.runs[row] >= machine.runs[0, -ramp_nights]).sum())
+                ramp = lead, min(span, int(own.length[row]) - 1)
+                yield from self._report(row, count, _estimate(measured, index), ramp, True)
+            own.restart(row, count)
+        machine.restart(0, shared_nights)
+
+    def _as_measured(self, rows: Indices, nights: Indices) -> Split:
+        """With the machine's movement and noise put back, as a reader of the times sees it."""
+        own, machine = self._own, self._machine
+        split = own.split(rows, nights, self._offsets[own.runs[rows]])
+        if machine.length[0] == 1 and machine.runs[0, -2] < 0:
+            return split
+        before = (machine.runs[0] <= own.runs[rows, -nights - 1, None]).sum(axis=1) - 1
+        shared = machine.noise[0, np.maximum(before, 0)] / own.noise[rows, -nights - 1]
+        return split._replace(error=split.error * np.hypot(1, shared))
+
+    def _report(
+        self, row: int, nights: int, estimate: Estimate, ramp: tuple[float, int], together: bool
+    ) -> Iterator[Detection]:
+        """Unless it is more of a drift that has been reported, and has not gone far since."""
+        own, (lead, ramp_nights) = self._own, ramp
+        runs: list[int] = own.runs[row].tolist()
+        if runs[0] < 0 and runs[-nights - 2] < 0:
+            return  # A series' first night may have been the odd one.
+        level = float((own.values[row, -nights:] + self._offsets[runs[-nights:]]).mean())
+        is_slower = estimate.log_ratio > 0
+        is_drift = lead > 0 and 2 < nights < 2 * ramp_nights
+        span = ramp_nights if is_drift else nights
+        before, began = runs[-span - 1], runs[-span]
+        if is_drift:
+            share = share_of_rise(int(own.length[row]), nights, span)
+            low, high = estimate.log_low / share, estimate.log_high / share
+            estimate = Estimate(estimate.log_ratio / share, low, high, estimate.p_value)
+        creep = self._creeps.get(row)
+        could_be_ramp = lead > -_CLEARLY
+        if could_be_ramp and creep and creep.is_slower == is_slower and own.length[row] < WINDOW:
+            further = level - creep.level
+            if abs(further) < _FURTHER_DRIFT:
+                return
+            reach = estimate.log_high - estimate.log_ratio
+            estimate = Estimate(further, further - reach, further + reach, estimate.p_value)
+            later = next(run for run in runs if run > creep.run)
+            is_drift, before, began = True, creep.run, later
+        self._creeps.pop(row, None)
+        if could_be_ramp:
+            self._creeps[row] = _Creep(is_slower, level, runs[-1])
+        yield Detection(row, estimate, is_drift, before, began, runs[-1], together)
+
+
+def _is_change(split: Split, risk: float, margin: float, at_once: float) -> Mask:
+    least = _least_shift(split.nights, margin)
+    is_large = np.abs(split.shift) > np.where(split.nights == 1, max(at_once, margin), least)
+    large = Split._make(column[is_large] for column in split)
+    is_change: Mask = is_large.copy()
+    # Most of the risk goes to the earliest look, since the later ones are many.
+    is_change[is_large] = large.p_values() < np.where(large.nights <= 2, risk, risk / 8)
+    return is_change
+
+
+def _least_shift(nights: Indices, margin: float) -> Floats:
+    """Noise wanders too, so what takes many nights to show must be larger to count."""
+    return np.where(nights > _SUDDEN_NIGHTS, 2 * margin, margin)
+
+
+def _ramp_of(levels: Levels, row: int, nights: int) -> tuple[float, int]:
+    values = levels.values[row, -levels.length[row] :]
+    return fit_ramp(values / levels.noise[row, -nights - 1], nights)
+
+
+def _discoveries(p_values: Floats) -> Mask:
+    ordered = np.sort(p_values)
+    passing = ordered[ordered * len(ordered) <= _FALSE_DISCOVERIES * np.arange(1, len(ordered) + 1)]
+    return p_values <= float(passing.max(initial=-1.0))
+
+
+def _estimate(split: Split, index: int) -> Estimate:
+    _, shift, error, freedom = (float(column[index]) for column in split)
+    reach = -error * float(special.stdtrit(freedom, ERROR_RATE / 2))
+    p_value = 2 * float(special.stdtr(freedom, -abs(shift) / error))
+    return Estimate(shift, shift - reach, shift + reach, p_value)

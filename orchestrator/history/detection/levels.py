@@ -1,0 +1,138 @@
+"""The recent log times of many series, and where each most likely left its level."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from orchestrator.history.detection.noise import (
+    FIRST_GUESS,
+    Floats,
+    estimate_memory,
+    estimate_noise,
+    noise_about_two_levels,
+    variance_of_mean,
+)
+
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+WINDOW = 40
+_LEVEL_NIGHTS = 10
+_WELL_KNOWN = 12  # degrees of freedom
+# In standard deviations: how far a lone night stands out, and the most that it adds to the noise.
+_SPIKE = 3.0
+_JUMP = 4.0
+
+
+class Split(NamedTuple):
+    """For each of some series, its latest `nights` against the earlier ones of its level."""
+
+    nights: Indices
+    shift: Floats
+    error: Floats
+    freedom: Floats
+
+    def p_values(self) -> Floats:
+        p_values: Floats = 2 * special.stdtr(self.freedom, -np.abs(self.shift) / self.error)
+        return p_values
+
+
+class Levels:
+    """Each array has a row for a series, and a column for a night on which it had a time.
+
+    The latest is last. A night on which it had none takes no column.
+    """
+
+    def __init__(self, count: int, run_count: int) -> None:
+        shape = (count, WINDOW)
+        self.values = np.zeros(shape)  # with lone bad nights smoothed away
+        self.runs = np.full(shape, -1)
+        self.noise = np.full(shape, FIRST_GUESS)  # as it was known on that night
+        self.freedom = np.ones(shape)
+        self.length = np.zeros(count, np.intp)  # nights since the last change
+        self.last_spike = np.zeros(count)  # how far the night before the latest stood out
+        self._residuals = np.full(shape, np.nan)
+        self._memory = np.zeros(run_count)
+
+    def level(self, rows: Indices) -> Floats:
+        nights = np.clip(self.length[rows], 1, _LEVEL_NIGHTS)
+        is_recent = np.arange(_LEVEL_NIGHTS, 0, -1) <= nights[:, None]
+        level: Floats = (self.values[rows, -_LEVEL_NIGHTS:] * is_recent).sum(axis=1) / nights
+        return level
+
+    def usual_move(self, rows: Indices, values: Floats) -> float:
+        """The median distance from their levels, of the series that went with the rest."""
+        moves = values - self.level(rows)
+        median = np.median(moves)
+        is_usual = np.abs(moves - median) < _SPIKE * self.noise[rows, -1]
+        return float(np.median(moves[is_usual]) if is_usual.mean() > 0.5 else median)
+
+    def add(self, rows: Indices, values: Floats, run: int) -> None:
+        noise, length = self.noise[rows, -1], self.length[rows]
+        middle = np.median([self.values[rows, -2], self.values[rows, -1], values], axis=0)
+        spike = np.where(self.runs[rows, -2] >= 0, np.abs(self.values[rows, -1] - middle), 0)
+        is_spike = spike > _SPIKE * noise
+        self.values[rows[is_spike], -1] = middle[is_spike]
+        self.last_spike[rows] = spike
+
+        residual = (values - self.level(rows)) / np.sqrt(1 + 1 / np.clip(length, 1, _LEVEL_NIGHTS))
+        residual = np.clip(residual, -_JUMP * noise, _JUMP * noise)
+        _push(self._residuals, rows, np.where(length > 0, residual, np.nan))
+        noises, freedoms = estimate_noise(self._residuals)
+        self._memory[run] = estimate_memory(self._residuals)
+        _push(self.noise, rows, noises[rows])
+        _push(self.freedom, rows, freedoms[rows])
+        _push(self.values, rows, values)
+        _push(self.runs, rows, run)
+        self.length[rows] = np.minimum(length + 1, WINDOW)
+
+    def has_jumped(self, rows: Indices) -> Mask:
+        """Whether the latest night is far from the one before, and so may be a lone bad one."""
+        jump = np.abs(self.values[rows, -1] - self.values[rows, -2])
+        has_jumped: Mask = jump > _JUMP * self.noise[rows, -2]
+        return has_jumped
+
+    def best_split(self, rows: Indices) -> Split:
+        """Of series with at least two nights at their level."""
+        length = self.length[rows, None]
+        sums = self.values[rows, ::-1].cumsum(axis=1)
+        total = np.take_along_axis(sums, length - 1, axis=1)
+        after = np.arange(1, WINDOW + 1)
+        spread = np.maximum(after * (length - after), 1)
+        gain = (sums - after * (total / length)) ** 2 / spread * (after < length)
+        return self.split(rows, np.where(self.has_jumped(rows), 1, gain.argmax(axis=1) + 1))
+
+    def split(self, rows: Indices, nights: Indices, offsets: Floats | float = 0.0) -> Split:
+        """It is judged by the noise before it, which a change cannot have inflated."""
+        length = self.length[rows]
+        earlier = length - nights
+        sums = (self.values[rows] + offsets)[:, ::-1].cumsum(axis=1)
+        each = np.arange(len(rows))
+        after, total = sums[each, nights - 1], sums[each, length - 1]
+        shift = after / nights - (total - after) / earlier
+        noise, freedom = self.noise[rows, -nights - 1], self.freedom[rows, -nights - 1]
+        memory = self._memory[self.runs[rows, -nights - 1]]
+        # Little was known before a change in a series' first nights, so the later ones must tell.
+        is_early = (nights > 2) & (freedom < np.minimum(_WELL_KNOWN, length / 1.5))
+        for index in np.flatnonzero(is_early & (np.abs(shift) > 1.5 * noise)).tolist():
+            sides = np.split(self.values[rows[index], -length[index] :], [earlier[index]])
+            residuals = np.concatenate([side - side.mean() for side in sides])[None]
+            freedom[index] = length[index]
+            noise[index] = noise_about_two_levels(residuals)
+            memory[index] = estimate_memory(residuals)
+        variance = variance_of_mean(nights, memory) + variance_of_mean(earlier, memory)
+        return Split(nights, shift, noise * np.sqrt(variance), freedom)
+
+    def restart(self, row: int, nights: int) -> None:
+        """The latest `nights` are a new level, and were no noise."""
+        self.length[row] = nights
+        self._residuals[row, -nights:] = np.nan
+        self.noise[row, -nights:] = self.noise[row, -nights - 1]
+        self.freedom[row, -nights:] = self.freedom[row, -nights - 1]
+
+
+def _push(window: Floats | Indices, rows: Indices, latest: Floats | int) -> None:
+    window[rows, :-1] = window[rows, 1:]
+    window[rows, -1] = latest

@@ -1,0 +1,51 @@
+"""A case: a benchmark with params, a device and a thread count."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.model.errors import UsageError
+from orchestrator.model.formatting import brief_params, format_place
+
+canonical_json = json.JSONEncoder(
+    sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False
+).encode
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    case_id: str
+    params_json: str  # Text, because a million dicts would not fit in memory.
+    device: str
+    threads: int
+    tags: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, benchmark: str, params_json: str, device: str, threads: int, tags: tuple[str, ...] = ()
+    ) -> "Case":
+        identity = "\0".join([benchmark, params_json, device, str(threads)])
+        # The letter keeps spreadsheets and CSV readers from taking an id for a number.
+        case_id = "c" + hashlib.sha256(identity.encode()).hexdigest()[:15]
+        return cls(case_id, params_json, device, threads, tags)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        params: dict[str, Any] = json.loads(self.params_json)
+        return params
+
+    def __str__(self) -> str:
+        place = format_place(self.device, self.threads)
+        return f"{brief_params(self.params)} ({place})".lstrip()
+
+
+def find_case(cases: Iterable[Case], prefix: str, listing_command: str) -> Case:
+    matches = [case for case in cases if case.case_id.startswith(prefix)]
+    if len(matches) != 1:
+        problem = f"{len(matches)} cases have" if matches else "No case has"
+        raise UsageError(
+            f"{problem} an id that starts with `{prefix}`. `{listing_command}` lists them."
+        )
+    return matches[0]

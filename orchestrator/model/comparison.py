@@ -1,0 +1,162 @@
+"""The result of a comparison, as reports and scripts read it."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Verdict(StrEnum):
+    SLOWER = "slower"
+    FASTER = "faster"
+    SAME = "same"
+    INCONCLUSIVE = "inconclusive"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A log ratio with its interval, which is unbounded when the spread is unknown."""
+
+    log_ratio: float
+    log_low: float = -math.inf
+    log_high: float = math.inf
+    p_value: float = 1.0
+
+    @property
+    def ratio(self) -> float:
+        return math.exp(self.log_ratio)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        if math.isinf(self.log_high):
+            return None
+        # Two rounds that disagree wildly give a bound beyond the largest float.
+        return math.exp(self.log_low), math.exp(min(self.log_high, 700))
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """The shape of a case's largest input, and whether all inputs are contiguous, if known."""
+
+    shape: tuple[int, ...]
+    contiguous: bool | None = None
+    dtype: str | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True, slots=True)
+class ObservedCase:
+    """A case as its rows show it, with the layout that its inputs really had."""
+
+    case_id: str
+    params: Mapping[str, Any]
+    device: str
+    threads: int
+    layout: Layout | None
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    run_id: str
+    arm: str
+
+
+@dataclass(frozen=True, slots=True)
+class CaseResult:
+    """One case in one arm against its baseline. A failed or skipped case has no estimate."""
+
+    case: ObservedCase
+    hardware: str | None
+    verdict: Verdict
+    # The trial that is worth reproducing: the new one, unless only the baseline failed.
+    subject: Side
+    estimate: Estimate | None = None
+    rounds: int = 0
+    baseline_s: float | None = None
+    new_s: float | None = None
+    flags: tuple[str, ...] = ()
+    message: str = ""
+    skipped: bool = False
+    across: tuple[str, str] | None = None  # the old and new hardware, where they differ
+
+    @property
+    def outcome(self) -> str:
+        return "skipped" if self.skipped else self.verdict.value
+
+
+@dataclass(frozen=True, slots=True)
+class GeometricMean:
+    hardware: str | None
+    estimate: Estimate
+    case_count: int
+
+
+@dataclass(frozen=True)
+class ArmComparison:
+    """One arm against its baseline, with the slowest ratio first."""
+
+    arm: str
+    new_label: str
+    baseline_label: str
+    results: Sequence[CaseResult]
+    means: Sequence[GeometricMean]
+    explanation: Sequence[str]
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(result.outcome for result in self.results)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    benchmark: str
+    paired: bool
+    margin: float
+    arms: Sequence[ArmComparison]
+    # The interpreters and torch versions that really ran, by the label of an arm or run.
+    builds: dict[str, str]
+    warnings: Sequence[str]
+    added: Sequence[ObservedCase] = ()
+    removed: Sequence[ObservedCase] = ()
+    newly_failing: Sequence[ObservedCase] = ()
+    newly_skipped: Sequence[ObservedCase] = ()
+
+    @property
+    def has_regression(self) -> bool:
+        return any(arm.counts[Verdict.SLOWER] for arm in self.arms)
+
+    @property
+    def has_failure(self) -> bool:
+        return bool(self.newly_failing) or any(arm.counts[Verdict.FAILED] for arm in self.arms)
+
+    @property
+    def could_show_regression(self) -> bool:
+        """Whether any case has an interval. Without one, no verdict means nothing."""
+        return any(r.estimate and r.estimate.interval for arm in self.arms for r in arm.results)
+
+    def json_lines(self) -> list[dict[str, Any]]:
+        return [_json_line(arm.arm, result) for arm in self.arms for result in arm.results]
+
+
+def _json_line(arm: str, result: CaseResult) -> dict[str, Any]:
+    low, high = (result.estimate and result.estimate.interval) or (None, None)
+    baseline_hardware, hardware = result.across or (result.hardware, result.hardware)
+    return {
+        "case_id": result.case.case_id,
+        "params": result.case.params,
+        "device": result.case.device,
+        "threads": result.case.threads,
+        "arm": arm,
+        "hardware": hardware,
+        "baseline_hardware": baseline_hardware,
+        "ratio": result.estimate.ratio if result.estimate else None,
+        "ci_low": low,
+        "ci_high": high,
+        "verdict": result.verdict.value,
+    }

@@ -1,0 +1,118 @@
+"""Formats numbers and params for people, and parses the durations that they type."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from sweeps.layout import is_layout
+
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+_NUMBER = r"(\d{1,9}(?:\.\d+)?)"
+_DURATION = re.compile(rf"(?:{_NUMBER}h)?(?:{_NUMBER}m)?(?:{_NUMBER}s)?|{_NUMBER}")
+_LONGEST_VALUE, _LONGEST_PARAMS = 200, 1000
+# In an operator_benchmark case, each of these spells out nearly all the other params.
+_SPELT_OUT = {"name", "input_config"}
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def without_colours(text: str) -> str:
+    return _COLOUR_CODE.sub("", text)
+
+
+def format_place(device: str, threads: int) -> str:
+    return plural(threads, "thread") if device == "cpu" else device
+
+
+def format_seconds(seconds: float) -> str:
+    """A measured time, to three significant digits."""
+    for unit, scale in (("ns", 1e-9), ("µs", 1e-6), ("ms", 1e-3)):
+        if seconds < 999.5 * scale:
+            return f"{seconds / scale:.3g} {unit}"
+    return f"{seconds:.3g} s" if seconds < 999.5 else f"{seconds:,.0f} s"
+
+
+def format_duration(seconds: float) -> str:
+    """Time on the wall clock, to the second."""
+    minutes, whole_seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h {minutes:02}m"
+    return f"{minutes}m {whole_seconds:02}s" if minutes else f"{whole_seconds}s"
+
+
+def parse_duration(text: str) -> float:
+    """Returns the seconds in a time such as `1h30m`, or in a bare number. Raises ValueError."""
+    match = _DURATION.fullmatch(text.replace(" ", ""))
+    if not match or not any(match.groups()):
+        raise ValueError(f"write a time such as 90s, 45m or 1h30m, not {text[:60]!r}")
+    hours, minutes, seconds, bare = (float(part or 0) for part in match.groups())
+    return hours * 3600 + minutes * 60 + seconds + bare
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1000:
+            return f"{count:.3g} {unit}"
+        count /= 1024
+    return f"{count:.3g} GiB"
+
+
+def format_rate(name: str, per_second: float) -> str:
+    """Such as `12.3 GB/s`, `45 GFLOP/s` or `1.2 G tasks/s`."""
+    prefixes = ["", "k", "M", "G", "T", "P"]
+    while abs(per_second) >= 999.5 and len(prefixes) > 1:
+        per_second /= 1000
+        prefixes.pop(0)
+    unit = {"bytes": "B", "flop": "FLOP"}.get(name, f" {name}")
+    return f"{per_second:.3g} {(prefixes[0] + unit).lstrip()}/s"
+
+
+def params_to_show(params: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The fewest that tell a reader which case it is."""
+    if params.keys() >= _SPELT_OUT:
+        return {name: params[name] for name in ("name", "pass", "twin") if name in params}
+    return params
+
+
+def separate_params(params: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Without those that only repeat the others."""
+    if params.keys() >= _SPELT_OUT:
+        return {name: value for name, value in params.items() if name not in _SPELT_OUT}
+    return params
+
+
+def format_params(params: Mapping[str, Any]) -> str:
+    shown = params_to_show(params)
+    return " ".join(f"{name}={format_value(value)}" for name, value in shown.items())
+
+
+def brief_params(params: Mapping[str, Any]) -> str:
+    """For a terminal. Each value is cut by itself, so that a huge one does not hide the rest."""
+    shown = params_to_show(params).items()
+    pairs = (f"{name}={_cut(format_value(value), _LONGEST_VALUE)}" for name, value in shown)
+    return _cut(" ".join(pairs), _LONGEST_PARAMS)
+
+
+def _cut(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."
+
+
+def format_value(value: Any) -> str:
+    if is_layout(value):
+        return _format_layout(value)
+    if isinstance(value, str) and value and value.isprintable():
+        return value
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+def _format_layout(layout: Mapping[str, list[int]]) -> str:
+    text = "x".join(map(str, layout["shape"]))
+    if any(step != 1 for step in layout["steps"]):
+        text += f"/steps:{','.join(map(str, layout['steps']))}"
+    if layout["order"] != sorted(layout["order"]):
+        text += f"/order:{','.join(map(str, layout['order']))}"
+    return text

@@ -1,0 +1,1 @@
+"""Reads stored runs as users ask for them: by trial, by case, filtered or compared."""

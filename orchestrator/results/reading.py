@@ -1,0 +1,100 @@
+"""Finds runs in a store, and reads them as tables or as a comparison."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from orchestrator.analysis.settings import differing_files, differing_settings, replaced_params
+from orchestrator.analysis.summary import CASES, TRIAL_COLUMNS, summarise
+from orchestrator.model.errors import UsageError
+from orchestrator.results.row_filter import RowFilter
+from orchestrator.store.dataset import merged, param_columns, read_columns, trial_batches
+from orchestrator.store.ordering import trials_in_plan_order
+from orchestrator.store.runs import Listed, Selection, Store
+from orchestrator.store.schema import TRIALS
+from orchestrator.store.stored_run import StoredRun
+
+if TYPE_CHECKING:
+    from orchestrator.model.comparison import Comparison
+
+
+def read_summary(run: StoredRun) -> pa.Table:
+    """In the order of the run's plan."""
+    return pa.Table.from_batches(_summary_batches(run), CASES)
+
+
+def _summary_batches(run: StoredRun) -> Iterator[pa.RecordBatch]:
+    for trials in trials_in_plan_order(run, TRIAL_COLUMNS):
+        yield from summarise(trials).to_batches()
+
+
+def compare_stored(
+    runs: Sequence[StoredRun], *, margin: float | None = None, across_hardware: bool = False
+) -> "Comparison":
+    """The arms of one run, or the second run against the first."""
+    from orchestrator.analysis.compare import compare_arms, compare_runs  # It imports SciPy.
+
+    record = runs[-1].read_record()
+    spec = record.spec
+    measure = spec["measure"]
+    margin = measure["margin"] if margin is None else margin
+    tables = [read_columns(run, [name for name in TRIALS.names if name != "log"]) for run in runs]
+    if len(runs) == 2:
+        old = runs[0].read_record()
+        warnings = list(differing_settings(old.spec, spec))
+        warnings += differing_files(old.file_digests, record.file_digests)
+        if runs[0].run_id == runs[1].run_id:
+            warnings.append("Both sides are the same run.")
+        comparison = compare_runs(*tables, margin=margin, across_hardware=across_hardware)
+    else:
+        case_params = {name for case in runs[0].read_cases() for name in case.params}
+        warnings = list(replaced_params(spec, case_params))
+        rounds = {key: measure[key] for key in ("rounds", "max_rounds")}
+        comparison = compare_arms(tables[0], list(spec["arms"]), margin=margin, **rounds)
+    return replace(comparison, warnings=[*comparison.warnings, *warnings])
+
+
+def find_runs(
+    store: Store, references: Sequence[str], selection: Selection | None = None
+) -> list[Listed]:
+    """Those that are named, each once, or else those that are selected."""
+    is_selective = selection not in (None, Selection())
+    if bool(references) == is_selective:
+        raise UsageError(
+            "Name runs, such as `latest`, or choose them by name, days and labels, but not both."
+        )
+    if references:
+        named = {run.run_id: run for run in map(store.find, references)}
+        return [Listed(run, run.read_record()) for run in named.values()]
+    # A merged history must not silently lack a run.
+    if listed := store.select(selection, skip_damaged=False):
+        return listed
+    raise UsageError(f"No run in {store.location} matches. `sweep runs` lists them.")
+
+
+def read_runs(
+    listed: Sequence[Listed],
+    *,
+    by_case: bool,
+    tags: Sequence[str] = (),
+    where: Sequence[str] = (),
+    pace: Callable[[Sequence[StoredRun]], Iterable[StoredRun]] = iter,
+) -> pa.RecordBatchReader:
+    """`pace` yields the runs in turn, and so can show how far the reading is."""
+    runs = [run for run, _ in listed]
+    params = param_columns(runs)
+    schema, batches_of = (CASES, _summary_batches) if by_case else (TRIALS, trial_batches)
+    row_filter = RowFilter(tags, where, params.names)
+
+    def kept() -> Iterator[pa.RecordBatch]:
+        is_empty = True
+        for run in pace(runs):
+            for batch in filter(len, map(row_filter.apply, batches_of(run))):
+                is_empty = False
+                yield batch
+        if is_empty and (tags or where):
+            raise UsageError("No row passes the filters.")
+
+    return merged([record for _, record in listed], params, schema, kept())

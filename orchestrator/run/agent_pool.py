@@ -1,0 +1,199 @@
+"""A run's agents, one a node, with their events gathered into one queue."""
+
+import contextlib
+import math
+import queue
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from orchestrator.cluster.base import AgentHandle, Cluster, Demand, NeverAnswered, NodeLost
+from orchestrator.model.errors import SweepError, UsageError
+from orchestrator.model.formatting import plural
+from orchestrator.model.task import Task
+from orchestrator.node.messages import (
+    AgentConfig,
+    AgentEvent,
+    Faulted,
+    Finished,
+    Lost,
+    NodeLimits,
+    Notice,
+    Ready,
+    Unusable,
+)
+from orchestrator.run.observer import Observer
+from orchestrator.spec.model import Nodes
+
+_LOOK_FOR_NODES_EVERY_S = 2
+_GRACE_S = 10  # for the other nodes, once one is ready
+# In a row, without finishing a task:
+_MOST_AGENTS_ON_A_NODE = 10
+_MOST_BLAMELESS_FAULTS = 1_000
+
+
+class AgentPool:
+    def __init__(
+        self, cluster: Cluster, config: AgentConfig, wanted: Nodes, observer: Observer
+    ) -> None:
+        self._cluster = cluster
+        self._config = config
+        self._wanted = wanted
+        self._observer = observer
+        self._events: queue.SimpleQueue[tuple[AgentHandle, AgentEvent]] = queue.SimpleQueue()
+        self._agents: dict[str, AgentHandle] = {}
+        self._present: dict[str, NodeLimits] = {}
+        self._released: set[str] = set()
+        self._unusable: set[str] = set()
+        self._starts: Counter[str] = Counter()
+        self._faults: Counter[str] = Counter()
+        self._looked_at = float("-inf")
+        self._closing = ThreadPoolExecutor(max_workers=32)
+        self.starting: set[str] = set()
+        self.demand: Callable[[], Demand] = Counter
+
+    def start(self, check_time: Callable[[], None] = lambda: None) -> list[Ready]:
+        """Starts an agent on each node, and waits until each has loaded the benchmark or failed."""
+        return self._start(math.inf, check_time)
+
+    def start_promptly(self, check_time: Callable[[], None]) -> list[Ready]:
+        """As `start`, but slow nodes are left `starting`, and `events` says when they are ready."""
+        return self._start(_GRACE_S, check_time)
+
+    def _start(self, grace_s: float, check_time: Callable[[], None]) -> list[Ready]:
+        self._wait_for_a_node(check_time)
+        ready: dict[str, Ready] = {}
+        problems: dict[str, Unusable | Lost] = {}
+        deadline = math.inf
+        while self.starting and time.monotonic() < deadline:
+            check_time()
+            for event in self.events():
+                if isinstance(event, Ready):
+                    ready[event.node] = event
+                    problems.pop(event.node, None)
+                elif isinstance(event, Unusable | Lost):
+                    ready.pop(event.node, None)
+                    problems[event.node] = event
+            if not ready or self._lacks_gpu_cases(ready.values()):
+                deadline = math.inf
+            else:
+                deadline = min(deadline, time.monotonic() + grace_s)
+        if ready:
+            for node in sorted(problems.keys() - self.starting):
+                self._observer.note(f"Leaving out {node}: {problems[node].reason}")
+            if self.starting:
+                self._observer.note(
+                    f"Going on, with {plural(len(self.starting), 'node')} yet to start"
+                )
+            return list(ready.values())
+        problem = max(problems.values(), key=lambda each: isinstance(each, Unusable))
+        if isinstance(problem, Unusable):
+            raise UsageError(f"Cannot load the benchmark on {problem.node}:\n{problem.reason}")
+        raise SweepError(f"Could not start on {problem.node}: {problem.reason}")
+
+    def events(self) -> list[AgentEvent]:
+        """Waits up to half a second for the first."""
+        arrived = []
+        with contextlib.suppress(queue.Empty):
+            arrived.append(self._events.get(timeout=0.5))
+            while True:
+                arrived.append(self._events.get_nowait())
+        # What an earlier agent of the node still says is late, and its work has moved.
+        events = [
+            event
+            for agent, event in arrived
+            if self._agents.get(event.node) is agent and self._take(event)
+        ]
+        if time.monotonic() - self._looked_at > _LOOK_FOR_NODES_EVERY_S:
+            self._look_for_nodes()
+        return events
+
+    def assign(self, node: str, shard: list[Task]) -> None:
+        self._agents[node].assign(shard)
+
+    def release(self, node: str) -> None:
+        """Lets the node go, until another is lost and it may be needed again."""
+        self._released.add(node)
+        self._dismiss(node)
+
+    def close(self) -> None:
+        for node in list(self._agents):
+            self._dismiss(node)
+        self._closing.shutdown()
+
+    def _lacks_gpu_cases(self, ready: Iterable[Ready]) -> bool:
+        """A benchmark that lists its own cases may list those for a GPU only where it sees one."""
+        offered = {offer.device for node in ready for offer in node.offers}
+        starting = (each for each in self._present.values() if each.node in self.starting)
+        coming = {device for each in starting for device, count in each.cards.items() if count}
+        return self._config.target.lists_its_cases and bool(
+            coming.intersection(self._config.accelerators) - offered
+        )
+
+    def _wait_for_a_node(self, check_time: Callable[[], None]) -> None:
+        deadline = time.monotonic() + self._wanted.wait
+        self._look_for_nodes()
+        if not self._agents and self._wanted.wait:
+            self._observer.note(f"Waiting up to {self._wanted.wait:g} s for a node")
+        while not self._agents:
+            if time.monotonic() >= deadline:
+                labelled = " and has the spec's `nodes.labels`" if self._wanted.labels else ""
+                raise UsageError(
+                    f"No node of the cluster declares a CPU{labelled}, so no case can run."
+                )
+            check_time()
+            self.events()
+
+    def _take(self, event: AgentEvent) -> bool:
+        """Returns whether the scheduler needs to hear of it."""
+        node = event.node
+        if isinstance(event, Notice):
+            self._observer.note(f"{node}: {event.text}")
+        elif isinstance(event, Ready):
+            self.starting.discard(node)
+        elif isinstance(event, Finished):
+            self._starts[node] = self._faults[node] = 0
+        elif isinstance(event, Faulted):
+            self._faults[node] += event.blameless
+            if self._faults[node] > _MOST_BLAMELESS_FAULTS:
+                self._events.put((self._agents[node], Unusable(node, event.reason)))
+        else:
+            self._dismiss(node)
+            may_recover = isinstance(event, Lost) and event.worth_retrying
+            if not may_recover or self._starts[node] >= _MOST_AGENTS_ON_A_NODE:
+                self._unusable.add(node)
+            self._released.clear()
+            self._looked_at = float("-inf")
+        return not isinstance(event, Notice)
+
+    def _dismiss(self, node: str) -> None:
+        self.starting.discard(node)
+        if agent := self._agents.pop(node, None):
+            self._closing.submit(agent.close)
+
+    def _look_for_nodes(self) -> None:
+        self._looked_at = time.monotonic()
+        self._present = present = {
+            each.node: each for each in self._cluster.nodes(self._wanted.labels)
+        }
+        for node in self._agents.keys() - present.keys():
+            self._events.put((self._agents[node], Lost(node, "it has left the cluster")))
+        for node in sorted(present.keys() - self._agents.keys() - self._released - self._unusable):
+            self._starts[node] += 1
+            self._agents[node] = agent = self._cluster.start_agent(self._config, present[node])
+            self.starting.add(node)
+            threading.Thread(target=self._listen, args=(node, agent), daemon=True).start()
+        self._cluster.ask_for(self.demand(), self._wanted.labels)
+
+    def _listen(self, node: str, agent: AgentHandle) -> None:
+        try:
+            while self._agents.get(node) is agent:
+                for event in agent.collect():
+                    self._events.put((agent, event))
+        except NodeLost as loss:
+            worth_retrying = not isinstance(loss, NeverAnswered)
+            self._events.put((agent, Lost(node, str(loss), worth_retrying=worth_retrying)))
+        except Exception as error:  # With no listener, the run would wait for the node for ever.
+            self._events.put((agent, Lost(node, repr(error), blameless=True)))

@@ -1,0 +1,120 @@
+"""A store that `sweep serve` publishes under /store/. It can only be read."""
+
+import contextlib
+import errno
+import io
+import os
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NoReturn, cast
+from urllib.parse import quote
+
+import httpx
+
+from orchestrator.model.errors import SweepError, UsageError
+from orchestrator.store.backends.base import Storage
+from orchestrator.store.backends.files import temporary_copy
+
+TOKEN_VARIABLE = "SWEEP_TOKEN"
+_TIMEOUT = httpx.Timeout(120, connect=10)
+
+
+class ServedStorage(Storage):
+    def __init__(self, address: str) -> None:
+        super().__init__(f"{address.rstrip('/')}/store")
+        token = os.environ.get(TOKEN_VARIABLE, "").strip()
+        headers = {"Authorization": f"Bearer {token}".encode()} if token else {}
+        self._client = httpx.Client(
+            headers={name.encode(): value for name, value in headers.items()}, timeout=_TIMEOUT
+        )
+
+    def names(self, folder: str = "") -> list[str]:
+        try:
+            with self._request("GET", folder and f"{folder}/") as response:
+                response.read()
+                return [str(name) for name in response.json()["names"]]
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            raise UsageError(
+                f"{self.location.removesuffix('/store')} is not the address of `sweep serve`."
+            ) from None
+
+    def exists(self, name: str) -> bool:
+        with contextlib.suppress(FileNotFoundError), self._request("HEAD", name):
+            return True
+        return False
+
+    def read(self, name: str) -> bytes:
+        with self._request("GET", name) as response:
+            return response.read()
+
+    def open(self, name: str) -> BinaryIO:
+        with self._request("HEAD", name) as response:
+            return cast("BinaryIO", _Parts(self, name, int(response.headers["content-length"])))
+
+    def fetch(self, name: str) -> BinaryIO:
+        with self._request("GET", name) as response, temporary_copy() as copy:
+            copy.writelines(response.iter_bytes())
+        return copy
+
+    def read_part(self, name: str, start: int, end: int) -> bytes:
+        with self._request("GET", name, Range=f"bytes={start}-{end - 1}") as response:
+            content = response.read()
+            # A proxy may ignore the range, and send it all.
+            return content if response.status_code == 206 else content[start:end]
+
+    def is_locked(self, name: str) -> bool:
+        return self.exists(name)  # The server shows a lock only while it is held.
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise UsageError(
+            f"{self.location.removesuffix('/store')} can only be read. "
+            "To change a store, name its folder or its s3:// URI."
+        )
+
+    require_writable = write = remove = lock = append_to_log = _refuse
+
+    @contextlib.contextmanager
+    def _request(self, method: str, name: str, **headers: str) -> Iterator[httpx.Response]:
+        url = self.describe(quote(name))
+        try:
+            with self._client.stream(method, url, headers=headers) as response:
+                if response.status_code == 404:
+                    raise FileNotFoundError(errno.ENOENT, "Not found", url)
+                if response.status_code == 401:
+                    raise UsageError(f"{url} needs the server's token. Put it in {TOKEN_VARIABLE}.")
+                if not response.is_success:
+                    raise SweepError(
+                        f"Cannot read {url}: {response.status_code} {response.reason_phrase}"
+                    )
+                yield response
+        except httpx.InvalidURL as error:
+            raise UsageError(f"The store's address is not valid: {error}") from None
+        except httpx.HTTPError as error:
+            raise SweepError(f"Cannot read {url}: {error}") from None
+
+
+class _Parts(io.RawIOBase):
+    """A file that is read by range requests."""
+
+    def __init__(self, storage: ServedStorage, name: str, size: int) -> None:
+        self._storage = storage
+        self._name = name
+        self._size = size
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}
+        self._position = origins[whence] + offset
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        start = self._position
+        self._position = self._size if size < 0 else min(start + size, self._size)
+        if start >= self._position:
+            return b""
+        return self._storage.read_part(self._name, start, self._position)

@@ -1,0 +1,51 @@
+"""The registry of collectors, which gather more about a case once its samples are taken."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+
+from sweeps.devices import get_device
+from sweeps.harness import checks
+from sweeps.harness.protocol import Request
+from sweeps.workload import Workload
+
+if TYPE_CHECKING:
+    from orchestrator.model.row import Reply
+
+
+class TimedCase(NamedTuple):
+    request: Request
+    workload: Workload
+    inputs: dict[str, torch.Tensor]
+    inputs_changed: bool  # by the timed calls
+    set_up_again: Callable[[], Workload]  # with the same seed
+
+
+def check(case: TimedCase) -> Reply:
+    """Makes one more call, to count its memory and to compare its result with the reference."""
+    workload = case.workload
+    if workload.reference is None and not case.request.settings.min_time:
+        return {}
+    start = time.perf_counter()
+    if workload.before_each:
+        workload.before_each()
+    elif case.inputs_changed and workload.reference is not None:
+        # Thousands of in-place calls may have left zeros or infinities, which match anything.
+        workload = case.set_up_again()
+    reference = workload.reference() if callable(workload.reference) else workload.reference
+    # A copy, taken before the call, since the call may overwrite what it refers to.
+    expected = [tensor.clone() for tensor in checks.as_tensors(reference)]
+    result, extra_bytes = get_device(case.request.device).count_memory(workload.call)
+    reply: Reply = {"extra_memory_bytes": extra_bytes}
+    if workload.reference is not None:
+        actual, inputs = checks.as_tensors(result), case.inputs.values()
+        reply["relative_error"] = checks.compare(actual, expected, inputs, workload.tolerance)
+    return reply | {"check_s": time.perf_counter() - start}
+
+
+# A trial runs those that its request names. Each returns columns, and may return `files`.
+COLLECTORS: dict[str, Callable[[TimedCase], Reply]] = {"check": check}
