@@ -12,13 +12,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
     """The long files go first, so that no test process is left alone with one at the end."""
     items.sort(key=lambda item: (item.path.parent.name != "end_to_end", item.path))
-    for item in items:
-        if item.get_closest_marker("slow_on_ray") and item.callspec.params["new_project"] == "ray":
-            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,17 +1,15 @@
 """The Python API. Worker nodes import this module, so its heavy imports wait until a call."""
 
-import os
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.api.child import run_child, set_options
+from orchestrator.model.commands import default_store
+from orchestrator.model.labels import parse_labels
 
 if TYPE_CHECKING:
     import pyarrow
-
-DEFAULT_STORE = "sweep-results"
 
 
 def submit(
@@ -28,28 +26,32 @@ def submit(
     `overrides` is like `--set`, as in `{"measure.rounds": 3}`. Raises SweepError if the sweep
     cannot start or finish.
     """
-    options = [f"--tag={tag}" for tag in ([tags] if isinstance(tags, str) else tags)]
-    options += [f"--label={key}={value}" for key, value in (labels or {}).items()]
-    options += [f"--store={_location(store)}", *([f"--address={address}"] if address else [])]
-    return run_child("submit", str(spec), options + set_options(overrides or {})).finished_run()
+    from orchestrator.run.execute import execute
+    from orchestrator.run.remote import Child
+    from orchestrator.run.request import NewRun, RunRequest
+    from orchestrator.spec.loading import load_plan
+    from orchestrator.spec.overrides import format_overrides
+    from orchestrator.spec.shipped import locate
+
+    wanted = list(map(str, [tags] if isinstance(tags, str) else tags))
+    plan = load_plan(locate(Path(spec)), format_overrides(overrides or {}), wanted)
+    work = NewRun.of(plan, parse_labels([f"{k}={v}" for k, v in (labels or {}).items()]))
+    request = RunRequest(work, str(store or default_store()), address)
+    return execute(request, child=Child()).require_finished()
 
 
 def load(*runs: str, store: str | Path | None = None, by_case: bool = False) -> "pyarrow.Table":
-    """One or more runs (default: the latest) as a table: a row a trial, or a row a case.
+    """Returns runs (default: the latest) as a table, with a row for each trial or each case.
 
     A run that has not finished gives its rows so far, with a warning.
     """
     from orchestrator.results.reading import find_runs, read_runs
     from orchestrator.store.runs import Store
 
-    stored = find_runs(Store(_location(store)), runs or ["latest"])
+    stored = find_runs(Store(str(store or default_store())), runs or ["latest"])
     for run, record in stored:
         if not record.finished_at:
             warnings.warn(
                 f"Run {run.run_id} has not finished, so these are its rows so far.", stacklevel=2
             )
     return read_runs(stored, by_case=by_case).read_all()
-
-
-def _location(store: str | Path | None) -> str | Path:
-    return store or os.environ.get("SWEEP_STORE") or DEFAULT_STORE

@@ -6,21 +6,22 @@ only once its own rows show that its arms were the two builds.
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from orchestrator.api.child import set_options
 from orchestrator.bisection.paired import MOST_CASES, PairedRuns
 from orchestrator.bisection.recorded import ArmKeys, BuildUnavailable, Recorded, arms_between
 from orchestrator.history.model import STANDINGS, Change, Standing
 from orchestrator.model.case import canonical_json
 from orchestrator.model.comparison import Verdict
 from orchestrator.model.errors import SweepError
+from orchestrator.model.events import LogLine, OnEvent, ignore
 from orchestrator.model.formatting import plural
 from orchestrator.model.labels import CONFIRMS, UNVERIFIED
 from orchestrator.results.reading import compare_stored
+from orchestrator.spec.overrides import format_overrides
 from orchestrator.store.runs import Selection, Store
 from orchestrator.store.stored_run import StoredRun
 
@@ -43,17 +44,17 @@ def confirm(
     overrides: Mapping[str, Any] | None = None,
     address: str | None = None,
     env: Mapping[str, str] | None = None,
-    echo: Callable[[str], None] = lambda _: None,
+    on_event: OnEvent = ignore,
 ) -> list[str]:
-    """Says what happened, in plain sentences. `read_history` then has the standings.
+    """Reruns the slowdowns, and returns notes for the digest. `read_history` then has the results.
 
     `changes` are all that were found on `run`, whatever their direction and standing. Pass the
     `overrides` and `env` that it had, so that `prepare` does not run again. A second call finishes
     the reruns of the first, and repeats none. A rerun that fails is a sentence, not an exception.
     """
-    options = set_options(overrides or {})
-    options += set_options({"name": run.read_record().name, "env": {}})
-    runs = PairedRuns(store, spec_path, options, address, env or {}, echo)
+    changed = format_overrides(overrides or {})
+    changed += format_overrides({"name": run.read_record().name, "env": {}})
+    runs = PairedRuns(store, spec_path, changed, address, env or {}, on_event)
     slowdowns = [change for change in changes if change.direction is Verdict.SLOWER]
     slowdowns.sort(key=lambda change: -change.estimate.log_ratio)
     return list(_Confirmation(runs, run.run_id).of(slowdowns))
@@ -70,7 +71,7 @@ class _Confirmation:
     def of(self, slowdowns: Sequence[Change]) -> Iterator[str]:
         for rerun in self._plan(slowdowns):
             try:
-                yield self._carry_out(rerun)
+                yield self._rerun_and_verify(rerun)
             except BuildUnavailable as reason:
                 self._left[str(reason)] += len(rerun.changes)
             except SweepError as error:
@@ -110,7 +111,7 @@ class _Confirmation:
             raise BuildUnavailable("the case changed between different builds by arm or hardware")
         return first
 
-    def _carry_out(self, rerun: _Rerun) -> str:
+    def _rerun_and_verify(self, rerun: _Rerun) -> str:
         run = self._finished_run(rerun)
         results = compare_stored([run]).arms[0].results
         verdicts = {(r.case.case_id, r.hardware): STANDINGS.get(r.verdict) for r in results}
@@ -142,7 +143,8 @@ class _Confirmation:
             if is_ours and record.spec["arms"] == {"before": rerun.before, "after": rerun.after}:
                 return run if record.finished_at else self._runs.resume(run)
         case_ids = [change.series.case.case_id for change in rerun.changes]
-        self._runs.echo(f"\nMeasuring {plural(len(case_ids), 'slowdown')} again, in pairs")
+        slowdowns = plural(len(case_ids), "slowdown")
+        self._runs.on_event(LogLine(f"\nMeasuring {slowdowns} again, in pairs"))
         return self._runs.submit(rerun.before, rerun.after, case_ids, {CONFIRMS: self._unverified})
 
     def _verify(self, rerun: Recorded, change: Change, standing: Standing | None) -> None:

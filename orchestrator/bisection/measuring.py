@@ -8,6 +8,7 @@ from orchestrator.bisection.builds import Builds
 from orchestrator.bisection.paired import PairedRuns
 from orchestrator.bisection.search import BrokenBuild, Step
 from orchestrator.model.errors import UsageError
+from orchestrator.model.labels import BISECT
 from orchestrator.results.reading import compare_stored
 from orchestrator.spec.model import Spec
 
@@ -43,7 +44,7 @@ class Measurer:
             {**self.settings, self.arm_key: self.builds.path(place)} for place in (before, after)
         )
         try:
-            run = self.runs.submit(old, new, case_ids or self.selected, {"bisect": self.label})
+            run = self.runs.submit(old, new, case_ids or self.selected, {BISECT: self.label})
         except UsageError as error:
             raise BrokenBuild(
                 f"Cannot run {names[after]} (arm after) against {names[before]} (arm before).\n"

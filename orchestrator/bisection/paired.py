@@ -1,14 +1,18 @@
-"""Runs of one spec with two arms, `before` and `after`, each in a child process."""
+"""Runs one spec with two arms, `before` and `after`. Each run has a child process."""
 
-import re
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.api.child import run_child, set_options
 from orchestrator.model.errors import SweepError
+from orchestrator.model.events import OnEvent
+from orchestrator.run.execute import execute
+from orchestrator.run.remote import Child
+from orchestrator.run.request import NewRun, Resume, RunRequest
+from orchestrator.spec.loading import load_plan
+from orchestrator.spec.overrides import format_overrides
 from orchestrator.store.runs import Store
 from orchestrator.store.stored_run import StoredRun
 
@@ -20,10 +24,11 @@ _POLL_S = 1
 class PairedRuns:
     store: Store
     spec_path: Path
-    options: Sequence[str] = ()  # of `submit`
-    address: str | None = None
-    env: Mapping[str, str] = field(default_factory=dict)
-    echo: Callable[[str], None] = lambda _: None
+    overrides: Sequence[str]
+    address: str | None
+    env: Mapping[str, str]
+    on_event: OnEvent
+    tags: Sequence[str] = ()
 
     def submit(
         self,
@@ -33,27 +38,20 @@ class PairedRuns:
         labels: Mapping[str, str],
     ) -> StoredRun:
         """Raises UsageError if an arm does not load, and SweepError if the run does not finish."""
-        options = [
-            # A slowdown may show on one kind of hardware alone.
-            *set_options({"nodes.each_hardware": True}),
-            *self.options,
-            *set_options({"arms": {"before": before, "after": after}}),
-            *(f"--case={case_id}" for case_id in dict.fromkeys(case_ids)),
-            *(f"--label={key}={value}" for key, value in labels.items()),
-        ]
-        return self._finish("submit", str(self.spec_path), options)
+        arms = format_overrides({"arms": {"before": before, "after": after}})
+        # A slowdown may show on one kind of hardware alone.
+        overrides = ["nodes.each_hardware=true", *self.overrides, *arms]
+        plan = load_plan(self.spec_path, overrides, self.tags, case_ids=case_ids)
+        return self._execute(NewRun.of(plan, labels))
 
     def resume(self, run: StoredRun) -> StoredRun:
         while run.is_running():  # Its driver may have outlived the process that began it.
             time.sleep(_POLL_S)
-        return self._finish("resume", run.run_id, [])
+        return self._execute(Resume(run.run_id))
 
-    def _finish(self, command: str, subject: str, options: Sequence[str]) -> StoredRun:
-        where = [f"--store={self.store.location}"]
-        where += [f"--address={self.address}"] if self.address else []
-        ending = run_child(command, subject, [*where, *options], env=self.env, echo=self.echo)
-        problem = re.sub(r"\ARunning on .*\n", "", ending.last_lines)
-        run = self.store.run(replace(ending, last_lines=problem).finished_run())
+    def _execute(self, work: NewRun | Resume) -> StoredRun:
+        request = RunRequest(work, self.store.location, self.address)
+        run = self.store.run(execute(request, self.on_event, Child(self.env)).require_finished())
         if not run.exists():
             raise SweepError(
                 f"Run {run.run_id} is in the head's {self.store.location}, which is not this "

@@ -1,29 +1,16 @@
 """The `sweep` command."""
 
 import logging
+import pkgutil
 import sys
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from orchestrator.cli import (
-    bisecting,
-    comparing,
-    diagnosing,
-    downloading,
-    inspecting,
-    planning,
-    running,
-    scheduling,
-    serving,
-    starting,
-    tracking,
-)
 from orchestrator.cli.output import print_error
 from orchestrator.cluster.interrupts import handle_interrupts
-from orchestrator.model.errors import ExitCode, SweepError
+from orchestrator.model.errors import SweepError, describe_error, exit_code_for
 from orchestrator.spec.shipped import sweep_version
 
 
@@ -54,23 +41,17 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_PANELS: dict[str, list[Callable[..., None]]] = {
-    "Run": [starting.init, planning.plan, running.submit, running.resume, running.cancel],
-    "Look": [
-        inspecting.runs,
-        inspecting.status,
-        inspecting.show,
-        inspecting.logs,
-        comparing.compare,
-        downloading.download,
-    ],
-    "Track": [scheduling.nightly, tracking.history, bisecting.bisect, serving.serve],
-    "Diagnose": [diagnosing.repro, diagnosing.doctor, planning.schema],
+# Each command is the function of that name in the module of that name.
+_PANELS = {
+    "Run": ["init", "plan", "submit", "resume", "cancel", "drive"],
+    "Look": ["runs", "status", "show", "logs", "compare", "download"],
+    "Track": ["nightly", "history", "bisect", "serve"],
+    "Diagnose": ["repro", "doctor", "schema"],
 }
-for panel, commands in _PANELS.items():
-    for command in commands:
-        app.command(cls=_Command, rich_help_panel=panel)(command)
-app.command(hidden=True)(running.drive)
+for panel, names in _PANELS.items():
+    for name in names:
+        command = pkgutil.resolve_name(f"orchestrator.cli.{name}:{name}")
+        app.command(cls=_Command, rich_help_panel=panel, hidden=name == "drive")(command)
 
 
 def _print_version(is_wanted: bool) -> None:
@@ -93,9 +74,6 @@ def main() -> None:
     handle_interrupts()
     try:
         app(prog_name="sweep")
-    except SweepError as error:
-        print_error(str(error))
-        sys.exit(error.exit_code)
-    except OSError as error:
-        print_error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        sys.exit(ExitCode.NOT_FINISHED)
+    except (SweepError, OSError) as error:
+        print_error(describe_error(error))
+        sys.exit(exit_code_for(error))

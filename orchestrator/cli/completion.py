@@ -1,11 +1,10 @@
 """What the shell offers for an argument."""
 
-import os
 from pathlib import Path
 
 import typer
 
-from orchestrator.api import DEFAULT_STORE
+from orchestrator.model.commands import default_store
 from orchestrator.spec.shipped import shipped_names
 
 _RUNS_OFFERED = 50
@@ -23,7 +22,7 @@ def specs(incomplete: str) -> list[str]:
 
 def runs(context: typer.Context, incomplete: str) -> list[str]:
     """Only from a folder: a key press should not wait for a network."""
-    store = context.params.get("store") or os.environ.get("SWEEP_STORE") or DEFAULT_STORE
+    store = context.params.get("store") or default_store()
     found = sorted(path.parent.name for path in Path(store).expanduser().glob("r*/run.json"))
     offers = [each for each in [*found, "latest"] if each.startswith(incomplete)]
     return offers[-_RUNS_OFFERED:]

@@ -1,14 +1,11 @@
 """Arguments that several commands share."""
 
-import os
-import shlex
 from datetime import date
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import completion
 from orchestrator.model.formatting import parse_duration
 from orchestrator.spec.shipped import locate
@@ -142,9 +139,3 @@ TimeBudget = Annotated[
     ),
 ]
 Everything = Annotated[bool, typer.Option("--all", help="List every one, however many.")]
-
-
-def command_line(store: str, *words: str) -> str:
-    """A command for the user to paste, with `--store` where it would be needed."""
-    is_default = store == (os.environ.get("SWEEP_STORE") or DEFAULT_STORE)
-    return shlex.join(["sweep", *words, *([] if is_default else ["--store", store])])

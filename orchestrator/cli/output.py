@@ -45,10 +45,6 @@ def status_text(status: str) -> Text:
     return Text(status, _STATUS_STYLES.get(status, "red"))
 
 
-def first_line(message: str | None) -> str:
-    return (message or "").strip().partition("\n")[0]
-
-
 def print_error(message: str) -> None:
     make_console(stderr=True).print(plain(message, "red"))
 
@@ -93,9 +89,17 @@ def print_table(
 
 
 def print_json_lines(lines: Iterable[Mapping[str, Any]]) -> None:
-    encode = json.JSONEncoder(default=datetime.isoformat, allow_nan=False).encode
+    print_lines(map(json.JSONEncoder(default=datetime.isoformat, allow_nan=False).encode, lines))
+
+
+def print_lines(lines: Iterable[str]) -> None:
     try:
-        sys.stdout.writelines(f"{encode(line)}\n" for line in lines)
+        sys.stdout.writelines(f"{line}\n" for line in lines)
         sys.stdout.flush()
     except BrokenPipeError:
         _discard_output(sys.stdout)
+
+
+def print_warnings(warnings: Sequence[str]) -> None:
+    for warning in warnings[:10]:
+        make_console(stderr=True).print(plain(f"Warning: {warning}", "yellow"))

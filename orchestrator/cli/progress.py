@@ -1,86 +1,65 @@
-"""Progress: a live bar on a terminal, and plain lines anywhere else."""
-
-import time
-from collections.abc import Sequence
+"""Prints a run's events. Progress is a live bar, or else a plain line now and then."""
 
 from rich.console import Console
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
-from rich.text import Text
 
-from orchestrator.cli.output import first_line, plain, status_text
-from orchestrator.model.arm import DEFAULT_ARM
-from orchestrator.model.case import Case
+from orchestrator.cli.output import plain, status_text
+from orchestrator.model import events
 from orchestrator.model.formatting import format_duration, plural
-from orchestrator.model.row import FAILURES, Row
-from orchestrator.store.record import Tally
 
+PLAIN_LINE_EVERY_S = 10
 _REDRAW_EVERY_S = 0.5
-_PLAIN_LINE_EVERY_S = 10
-_MOST_FAILURES_SHOWN = 20
 _TRIALS_FOR_AN_ESTIMATE = 20  # The first few also pay for starting up.
 
 
 class ProgressDisplay:
-    def __init__(self, console: Console) -> None:
+    def __init__(self, console: Console, *, live: bool = False) -> None:
         self._console = console
-        # Drawn only on `tick`, since a refresh thread would compete with the trials.
-        self._live = Live(
-            console=console, auto_refresh=False, transient=True, redirect_stdout=False
-        )
-        self.run_id: str | None = None
+        # Drawn only on an event, since a refresh thread would compete with the trials.
+        self._bar = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+        self._is_live = live
         self._trials_at_start = 0
-        self._started_at = 0.0
-        self._shown_at = time.monotonic()
-        self._failures = 0
+        self._shown_s = 0.0
 
-    def note(self, text: str) -> None:
-        self._console.print(plain(text))
-
-    def started(self, run_id: str, tally: Tally) -> None:
-        self.run_id = run_id
-        self._trials_at_start = tally.trials
-        self._started_at = self._shown_at = time.monotonic()
-        self.note(f"Run {run_id}: {plural(tally.unfinished, 'case')} to measure")
-        if self._console.is_terminal:
-            self._live.start()
-
-    def recorded(self, case: Case, rows: Sequence[Row]) -> None:
-        for row in rows:
-            if row["status"] in FAILURES:
-                self._report_failure(case, row)
-
-    def tick(self, tally: Tally, left: int) -> None:
-        interval = _REDRAW_EVERY_S if self._console.is_terminal else _PLAIN_LINE_EVERY_S
-        if time.monotonic() - self._shown_at < interval:
-            return
-        self._shown_at = time.monotonic()
-        counts = [
-            f"{tally.trials / max(1, tally.trials + left):.0%}",
-            plural(tally.trials, "trial"),
-        ]
-        counts += [f"{tally.failed:,} failed", f"{tally.skipped:,} skipped"]
-        new_trials = tally.trials - self._trials_at_start
-        if new_trials > min(_TRIALS_FOR_AN_ESTIMATE, left / 10):
-            seconds_left = (self._shown_at - self._started_at) / new_trials * left
-            counts.append(f"about {format_duration(seconds_left)} left")
-        if self._console.is_terminal:
-            line = Table.grid(padding=(0, 1))
-            bar = ProgressBar(tally.trials + left, tally.trials, width=20)
-            line.add_row(bar, ", ".join(counts))
-            self._live.update(line, refresh=True)
-        else:
-            self.note(", ".join(counts))
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.Connecting(cluster):
+                self._print(f"Running on {cluster}")
+            case events.WaitingForNodes(seconds):
+                self._print(f"Waiting up to {seconds:g} s for a node")
+            case events.RunStarted(run_id, tally):
+                self._trials_at_start, self._shown_s = tally.trials, 0.0
+                self._print(f"Run {run_id}: {plural(tally.unfinished, 'case')} to measure")
+                if self._is_live:
+                    self._bar.start()
+            case events.Progress():
+                self._show(event)
+            case events.TrialFailed(status, text):
+                self._console.print(status_text(status), plain(text))
+            case events.LogLine(text):
+                self._print(text)
 
     def close(self) -> None:
-        self._live.stop()
+        self._bar.stop()
 
-    def _report_failure(self, case: Case, row: Row) -> None:
-        self._failures += 1
-        if self._failures <= _MOST_FAILURES_SHOWN:
-            arm = "" if row["arm"] == DEFAULT_ARM else f" [{row['arm']}]"
-            details = plain(f" {case.case_id} {case}{arm}: {first_line(row['message'])[:300]}")
-            self._console.print(Text.assemble(status_text(row["status"]), details))
-        elif self._failures == _MOST_FAILURES_SHOWN + 1:
-            self.note("Further failures are only counted here. `sweep logs` has them all.")
+    def _print(self, text: str) -> None:
+        self._console.print(plain(text))
+
+    def _show(self, progress: events.Progress) -> None:
+        tally, left, elapsed_s = progress
+        if elapsed_s - self._shown_s < (_REDRAW_EVERY_S if self._is_live else PLAIN_LINE_EVERY_S):
+            return
+        self._shown_s = elapsed_s
+        text = f"{tally.trials / max(1, tally.trials + left):.0%}, {plural(tally.trials, 'trial')}"
+        text += f", {tally.failed:,} failed, {tally.skipped:,} skipped"
+        new_trials = tally.trials - self._trials_at_start
+        if new_trials > min(_TRIALS_FOR_AN_ESTIMATE, left / 10):
+            text += f", about {format_duration(elapsed_s / new_trials * left)} left"
+        if self._is_live:
+            line = Table.grid(padding=(0, 1))
+            line.add_row(ProgressBar(tally.trials + left, tally.trials, width=20), text)
+            self._bar.update(line, refresh=True)
+        else:
+            self._print(text)

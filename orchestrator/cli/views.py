@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from rich.console import Console
 
-from orchestrator.cli.options import command_line
-from orchestrator.cli.output import first_line, plain, print_table, status_text
+from orchestrator.cli.output import plain, print_table, status_text
 from orchestrator.model.arm import DEFAULT_ARM
+from orchestrator.model.commands import command_line
+from orchestrator.model.events import Tally
 from orchestrator.model.formatting import (
     brief_params,
+    first_line,
     format_bytes,
     format_duration,
     format_rate,
@@ -23,7 +25,7 @@ from orchestrator.model.formatting import (
 from orchestrator.model.row import FAILURES
 from orchestrator.results.reading import read_summary
 from orchestrator.store.dataset import read_columns
-from orchestrator.store.record import RunRecord, Tally
+from orchestrator.store.record import RunRecord
 from orchestrator.store.stored_run import StoredRun
 
 Summary = dict[str, Any]

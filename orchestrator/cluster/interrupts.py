@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and a closed terminal, all as one KeyboardInterrupt."""
+"""Turns Ctrl-C, SIGTERM and a closed terminal into KeyboardInterrupt, and keeps Ray off them."""
 
 import contextlib
 import signal

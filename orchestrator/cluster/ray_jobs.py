@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from orchestrator.cluster.ray_cluster import is_listening
 from orchestrator.model.errors import ExitCode, SweepError, UsageError
 
-_ERRAND = "errand.json"
+_REQUEST = "request.json"
 _RUN_KEY = "sweep_run_id"
 _POLL_EVERY_S = 1
 _TIME_TO_STOP_S = 30  # Ray's own 3 s are too few to save the rows and free the nodes.
@@ -40,12 +40,12 @@ class RayJobs:
         with self._explained():
             self._client = JobSubmissionClient(address)
 
-    def submit(self, submission_id: str, run_id: str, errand: bytes) -> None:
+    def submit(self, submission_id: str, run_id: str, request: bytes) -> None:
         with tempfile.TemporaryDirectory(prefix="sweep-") as folder, self._explained():
-            Path(folder, _ERRAND).write_bytes(errand)
+            Path(folder, _REQUEST).write_bytes(request)
             self._client.submit_job(
                 # It goes through a shell, so it holds none of the user's text.
-                entrypoint=f"exec python -P -m orchestrator drive {_ERRAND}",
+                entrypoint=f"exec python -P -m orchestrator drive {_REQUEST}",
                 submission_id=submission_id,
                 metadata={_RUN_KEY: run_id},
                 runtime_env={
@@ -91,7 +91,8 @@ class RayJobs:
         if not job.status.is_terminal():
             return None
         code = ExitCode.INTERRUPTED if job.status.value == "STOPPED" else job.driver_exit_code
-        return JobEnd(ExitCode.NOT_FINISHED if code is None else code, job.message or "")
+        message = (job.message or "").partition(", last available logs")[0]
+        return JobEnd(ExitCode.NOT_FINISHED if code is None else code, message)
 
     def stop(self, submission_id: str) -> bool:
         """Returns once it has ended, with whether it was still running."""

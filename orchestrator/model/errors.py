@@ -2,9 +2,6 @@
 
 from enum import IntEnum
 
-# Exit code 2 also stands for a broken benchmark, so a night tells the two apart by these words.
-NO_CASE_FITS = "No selected case can run here"
-
 
 class ExitCode(IntEnum):
     """Where several apply, the highest wins."""
@@ -31,3 +28,19 @@ class UsageError(SweepError):
 
 class DamagedRecord(SweepError):
     """One record cannot be read, though the rest of its store may be."""
+
+
+class NoCaseFits(UsageError):
+    """No node can run any of the selected cases."""
+
+
+def describe_error(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or "Interrupted."
+
+
+def exit_code_for(error: BaseException) -> ExitCode:
+    if isinstance(error, KeyboardInterrupt):
+        return ExitCode.INTERRUPTED
+    return error.exit_code if isinstance(error, SweepError) else ExitCode.NOT_FINISHED

@@ -116,3 +116,7 @@ def _format_layout(layout: Mapping[str, list[int]]) -> str:
     if layout["order"] != sorted(layout["order"]):
         text += f"/order:{','.join(map(str, layout['order']))}"
     return text
+
+
+def first_line(message: str | None) -> str:
+    return (message or "").strip().partition("\n")[0]

@@ -1,1 +1,1 @@
-"""Sets of sweeps that run on a schedule."""
+"""Runs sets of sweeps on a schedule. `schedule` starts a night, and `runner` runs it."""

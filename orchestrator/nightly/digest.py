@@ -1,13 +1,27 @@
-"""A night in Markdown, with what needs attention first."""
+"""Writes a night's digest in Markdown, with what needs attention first, and posts it.
 
+The webhook's address is a secret, so no message or record holds it.
+"""
+
+import html
+import os
 from collections.abc import Iterator
 
+import httpx
+
 from orchestrator.model.formatting import format_duration, plural
-from orchestrator.nightly.nightly import Nightly
+from orchestrator.nightly import clock
+from orchestrator.nightly.clock import Cron
+from orchestrator.nightly.file import FromEnvironment, Nightly, NightlyFile, check_url
 from orchestrator.nightly.nights import GRACE, Failure, Night, SweepResult
-from orchestrator.nightly.schedule import Schedule
+from orchestrator.nightly.outcome import standing
 from orchestrator.reports.markdown_text import TEXT_LIMIT, code, escape
 from orchestrator.reports.wording import one_line
+
+NOT_YET = "It has yet to be tried."
+_PAUSES_S = (1, 4)
+_TIMEOUT_S = 20
+_LONGEST = 15_000  # Mattermost takes 16,383 characters, and Slack 40,000.
 
 _FAILURES_SHOWN = 5
 _MESSAGE_LINES = 12
@@ -15,7 +29,7 @@ _NOTE_CHARS = 1200
 
 
 def render_digest(nightly: Nightly, night: Night) -> str:
-    schedule = Schedule(night.schedule, night.timezone)
+    schedule = Cron(night.schedule, night.timezone)
     blocks = [
         f"# {escape(night.nightly)}, {schedule.format(night.due_at)}: {night.outcome}",
         summary(night),
@@ -50,7 +64,7 @@ def summary(night: Night) -> str:
     return f"{troubles}. {done}" if troubles else done
 
 
-def _facts(nightly: Nightly, night: Night, schedule: Schedule) -> Iterator[str]:
+def _facts(nightly: Nightly, night: Night, schedule: Cron) -> Iterator[str]:
     if night.outcome != "missed" and night.finished_at:
         late = night.started_at - night.due_at
         began = f"began {format_duration(late.total_seconds())} late and " if late > GRACE else ""
@@ -70,13 +84,6 @@ def _facts(nightly: Nightly, night: Night, schedule: Schedule) -> Iterator[str]:
 def _urgency(sweep: SweepResult) -> tuple[bool, ...]:
     is_fine = sweep.state in ("passed", "skipped")
     return not sweep.regressions, is_fine, not sweep.suspected, sweep.state == "skipped"
-
-
-def standing(sweep: SweepResult) -> str:
-    """Ranked as a night's outcome is."""
-    if sweep.regressions and sweep.state in ("passed", "failed"):
-        return "regressed"
-    return "suspected" if sweep.suspected and sweep.state == "passed" else sweep.state
 
 
 def _sweep_blocks(nightly: Nightly, sweep: SweepResult) -> list[str]:
@@ -130,3 +137,59 @@ def _next_steps(nightly: Nightly, sweep: SweepResult) -> Iterator[list[str]]:
         yield ["show", sweep.run_id]
     if sweep.changes_markdown:
         yield ["history", sweep.name, "--label", f"nightly={nightly.file.name}"]
+
+
+def webhook_url(file: NightlyFile) -> str:
+    """Raises ValueError, with a sentence for the user."""
+    if not isinstance(file.webhook, FromEnvironment):
+        return file.webhook or ""
+    name = file.webhook.env
+    if not os.environ.get(name):
+        raise ValueError(f"The variable {name} is not set.")
+    try:
+        return check_url(os.environ[name])
+    except ValueError as error:
+        raise ValueError(f"The variable {name} {error}") from None
+
+
+def post_if_owed(nightly: Nightly, night: Night) -> None:
+    if not (nightly.file.webhook and night.outcome and night.post_error):
+        return
+    text = _as_message(nightly.nights.read_digest(night.night_id))
+    try:
+        url = webhook_url(nightly.file)
+    except ValueError as error:
+        night.post_error = str(error)
+    else:
+        night.post_error = _post(url, text)
+    if night.post_error:
+        nightly.say(f"The digest of {night.night_id} was not posted. {night.post_error}")
+    else:
+        night.posted_at = clock.now()
+    nightly.nights.write(night)
+
+
+def _as_message(digest: str) -> str:
+    # To Slack, `<!channel>` is a mention, even inside code.
+    text = html.escape(digest, quote=False)
+    if len(text) <= _LONGEST:
+        return text
+    return text[:_LONGEST].rpartition("\n")[0] + "\n\nThe rest is in the store."
+
+
+def _post(url: str, text: str) -> str | None:
+    """Returns why it failed."""
+    for pause in (*_PAUSES_S, None):
+        try:
+            response = httpx.post(url, json={"text": text}, timeout=_TIMEOUT_S)
+        except (httpx.HTTPError, ValueError) as error:
+            problem = f"The webhook gave no answer ({type(error).__name__})."
+        else:
+            if response.is_success:
+                return None
+            problem = f"The webhook answered with status {response.status_code}."
+            if not (response.is_server_error or response.status_code == 429):
+                break
+        if pause:
+            clock.sleep(pause)
+    return problem

@@ -1,4 +1,4 @@
-"""A nightly file, read and validated."""
+"""Reads and validates a nightly file."""
 
 import hashlib
 import os
@@ -6,7 +6,8 @@ import posixpath
 import re
 import shlex
 import zoneinfo
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
@@ -24,17 +25,20 @@ from pydantic import (
     model_validator,
 )
 
+from orchestrator.model.events import OnEvent, ignore
 from orchestrator.model.formatting import parse_duration
-from orchestrator.nightly import placeholders
-from orchestrator.nightly.nights import NIGHTLY_NAME
-from orchestrator.nightly.optional import parse_condition
-from orchestrator.nightly.placeholders import Fillable
+from orchestrator.nightly.clock import Cron
+from orchestrator.nightly.labels import Fillable, fillables_in, placeholder_problem
+from orchestrator.nightly.nights import NIGHTLY_NAME, Night, Nights
+from orchestrator.spec.conditions import Condition
 from orchestrator.spec.document import read_file
 from orchestrator.spec.fields import UNION_TAGS, Count, RelativePath, Section, Text, one_or_more
 from orchestrator.spec.overrides import SECTIONS
 from orchestrator.spec.problems import KeyProblem, SpecError
+from orchestrator.spec.scalars import read_scalar
 from orchestrator.spec.tree import Node
 from orchestrator.spec.validation import validate
+from orchestrator.store.runs import Store
 
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
@@ -45,9 +49,6 @@ _SHORTHANDS = {
 }
 _CRON_ADVICE = 'write minute, hour, day, month and weekday, as in "30 2 * * *" for 02:30 each day'
 _OWN_LABELS = ("night", "nightly", "confirms", "bisect")
-_TEXT_UNDER_SET = re.compile(
-    r"(\.sweeps)?\.set\.(name|nodes\.gpu|(nodes\.labels|(arms\.[^.]+\.)?env)\..+)"
-)
 _LONGEST_BUDGET_S = 366 * 86_400
 
 
@@ -206,7 +207,7 @@ class NightlyFile(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         for fillable in self.fillables():
-            if problem := placeholders.problem(fillable, ["night", *self.labels]):
+            if problem := placeholder_problem(fillable, ["night", *self.labels]):
                 raise KeyProblem(fillable.key, problem)
         if self.keep_nights and not self.name:
             raise KeyProblem(
@@ -224,10 +225,10 @@ class NightlyFile(Section):
         return self
 
     def fillables(self) -> Iterator[Fillable]:
-        yield from placeholders.fillables_in({"prepare": self.prepare, "python": self.python}, ())
-        yield from placeholders.fillables_in(self.set, ("set",))
+        yield from fillables_in({"prepare": self.prepare, "python": self.python}, ())
+        yield from fillables_in(self.set, ("set",))
         for index, entry in enumerate(self.sweeps):
-            yield from placeholders.fillables_in(entry.set, ("sweeps", index, "set"))
+            yield from fillables_in(entry.set, ("sweeps", index, "set"))
 
     def problem_with_label(self, name: str, value: str) -> str | None:
         """No quoting would hold in every command: think of `ssh host "build {revision}"`."""
@@ -246,25 +247,31 @@ def load_nightly(path: Path) -> NightlyFile:
     if not isinstance(document.root.value, dict) or document.root.child("benchmark"):
         message = "a nightly file is a mapping with a `schedule`, and a list of specs as `sweeps`"
         raise SpecError([*document.problems, document.root.problem((), message)])
-    _keep_spelling(document.root, "")
     file = validate(document, NightlyFile)
     # Nobody reads a warning at night. A label is text, whatever it looks like.
     if doubts := [each for each in document.warnings if each.key[:1] != ("labels",)]:
         raise SpecError(doubts)
     file.name = file.name or _name_from(path.stem)
+    file.set, sweeps = _set_as_typed(document.root), document.root.child("sweeps") or document.root
+    for index, entry in enumerate(file.sweeps):
+        entry.set = _set_as_typed(sweeps.child(index) or sweeps)
     return file
 
 
-def _keep_spelling(node: Node, key: str) -> None:
-    """What `set` gives a spec as text stays as it was typed: `1.10` must not become 1.1."""
-    if isinstance(node.value, dict):
-        for name, child in node.value.items():
-            _keep_spelling(child, f"{key}.{name}")
-    elif isinstance(node.value, list):
-        for child in node.value:
-            _keep_spelling(child, key)
-    elif node.value is not None and _TEXT_UNDER_SET.fullmatch(key):
-        node.value = node.text
+def _set_as_typed(owner: Node) -> dict[str, Any]:
+    """Leaves it to the spec whether `1.10` under `set` is a number or text."""
+
+    def as_typed(node: Node) -> Any:
+        if isinstance(node.value, dict):
+            return {key: as_typed(child) for key, child in node.value.items()}
+        if isinstance(node.value, list):
+            return list(map(as_typed, node.value))
+        # A tag, as in `!!float 5`, makes a value differ from its text.
+        is_number = isinstance(node.value, int | float)
+        is_untagged = is_number and type(read_scalar(str(node.text))) is type(node.value)
+        return node if is_untagged else node.value
+
+    return _flatten(as_typed(node)) if (node := owner.child("set")) else {}
 
 
 def _name_from(stem: str) -> str:
@@ -272,3 +279,58 @@ def _name_from(stem: str) -> str:
     if not parts or not stem.isascii():  # Two such files must not take each other's nights.
         parts.append(hashlib.sha256(os.fsencode(stem)).hexdigest()[:8])
     return "-".join(parts)
+
+
+class _AnyName(frozenset[str]):
+    """Params differ from sweep to sweep, so a name is only looked up once there is a case."""
+
+    def __contains__(self, name: object) -> bool:
+        return name not in ("true", "false", "null")
+
+
+def parse_condition(text: str) -> Condition:
+    return Condition(text, _AnyName())
+
+
+@dataclass(frozen=True)
+class Nightly:
+    """A nightly file, with the store and the cluster that its nights use."""
+
+    path: Path
+    file: NightlyFile
+    store: Store
+    address: str | None
+    say: Callable[[str], None]
+    on_event: OnEvent = ignore  # for the events of its runs
+
+    @property
+    def nights(self) -> Nights:
+        return Nights(self.store.storage, self.file.name)
+
+    @property
+    def schedule(self) -> Cron:
+        return Cron(self.file.schedule, self.file.timezone)
+
+    @property
+    def folder(self) -> Path:
+        return self.path.absolute().parent
+
+    @property
+    def store_location(self) -> str:
+        """The same from any working directory."""
+        location = self.store.storage.location
+        return location if "://" in location else str(Path(location).resolve())
+
+    def environment(self, night: Night) -> dict[str, str]:
+        """Returns variables for the night's commands. They must not see the webhook's secret."""
+        env = {"SWEEP_PREPARE_SCOPE": f"{night.nightly}/{night.night_id}"}
+        if isinstance(self.file.webhook, FromEnvironment):
+            env[self.file.webhook.env] = ""
+        return env
+
+    def has_sweeps_of(self, night: Night) -> bool:
+        return [each.spec for each in self.file.sweeps] == [each.spec for each in night.sweeps]
+
+    def command(self, *words: str) -> str:
+        """Returns a command for a reader of the digest to paste."""
+        return shlex.join(["sweep", *words, "--store", self.store_location])

@@ -1,45 +1,32 @@
-"""A night's labels. Each is settled once, so that a resumed night has the same revision."""
+"""Gets a night's labels from their commands, and fills in `{night}` and `{label}`.
+
+Any other braces in a nightly file are the shell's.
+"""
 
 import contextlib
+import difflib
 import os
+import re
 import signal
 import subprocess
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from orchestrator.model.errors import SweepError
-from orchestrator.nightly.launch import environment_of
-from orchestrator.nightly.nightly import Nightly
-from orchestrator.nightly.nights import Night
+from orchestrator.spec.problems import KeyPath, suggest
 from sweeps.harness.processes import describe_exit
+
+_PLACEHOLDER = re.compile(r"(?<!\$)\{([\w.-]+)\}")
+_OTHER_SYNTAX = re.compile(r"\$\{([\w.-]+)\}|\{\{ *([\w.-]+) *\}\}")
+_USUAL_LABEL = "revision"
 
 _TIMEOUT_S = 300
 _LONGEST = 1000
 
 
-def settle_labels(nightly: Nightly, night: Night) -> None:
-    """Raises SweepError only for a label that is filled in somewhere."""
-    file = nightly.file
-    needed = {name for fillable in file.fillables() for name in fillable.names}
-    env = os.environ | environment_of(nightly, night)
-    for name, source in file.labels.items():
-        try:
-            if name in night.labels:
-                value = night.labels[name]
-            elif isinstance(source, str):
-                value = source
-            else:
-                value = _output(source.command, nightly.folder, env)
-            if why := file.problem_with_label(name, value):
-                raise SweepError(f"gave a value that cannot be used: {why}.")
-            night.labels[name] = value
-        except SweepError as error:
-            problem = f"The command of the label {name} {error}"
-            if name in needed:
-                raise SweepError(problem) from None
-            night.note(problem)
-
-
-def _output(command: str, folder: Path, env: dict[str, str]) -> str:
+def command_output(command: str, folder: Path, env: dict[str, str]) -> str:
+    """Returns the line that a label's command prints. Raises SweepError with half a sentence."""
     with subprocess.Popen(
         command,
         shell=True,
@@ -65,4 +52,50 @@ def _output(command: str, folder: Path, env: dict[str, str]) -> str:
     value = output.strip()
     if not value or not value.isprintable() or len(value) > _LONGEST:
         raise SweepError(f"should print one line of plain text, not {value[:100]!r}.")
+    return value
+
+
+class Fillable(NamedTuple):
+    """A text of the file in which placeholders are filled in."""
+
+    key: KeyPath
+    text: str
+
+    @property
+    def names(self) -> list[str]:
+        return _PLACEHOLDER.findall(self.text)
+
+    @property
+    def is_command(self) -> bool:
+        return self.key[-1] == "prepare"
+
+
+def fillables_in(value: Any, key: KeyPath) -> Iterator[Fillable]:
+    if isinstance(value, str):
+        yield Fillable(key, value)
+    elif isinstance(value, dict | list):
+        for part, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from fillables_in(each, (*key, part))
+
+
+def placeholder_problem(fillable: Fillable, known: Collection[str]) -> str | None:
+    for match in _OTHER_SYNTAX.finditer(fillable.text):
+        if (name := match[1] or match[2]) in known:  # To a shell, `${night}` is nothing at all.
+            return f"`{match[0]}` is not filled in; write `{{{name}}}`"
+    # A command may hold such as awk's `{print}`, so outside a path only a near miss counts.
+    is_path = str(fillable.key[-1]).endswith("python")
+    for name in fillable.names:
+        is_near = difflib.get_close_matches(name.lower(), [*known, _USUAL_LABEL], cutoff=0.75)
+        if name not in known and (is_path or is_near):
+            return f"`{{{name}}}` is no label; {suggest(name, known)}"
+    return None
+
+
+def fill(value: Any, labels: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: fill(each, labels) for key, each in value.items()}
+    if isinstance(value, list):
+        return [fill(each, labels) for each in value]
+    if isinstance(value, str):
+        return _PLACEHOLDER.sub(lambda match: labels.get(match[1], match[0]), value)
     return value

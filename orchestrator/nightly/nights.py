@@ -1,4 +1,4 @@
-"""Nights as a store keeps them. This module owns the name of each of their files."""
+"""Reads and writes the records of nights. Only this module names their files."""
 
 import re
 from contextlib import AbstractContextManager
@@ -8,8 +8,8 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel
 
 from orchestrator.model.errors import ExitCode
+from orchestrator.model.events import Tally
 from orchestrator.store.backends.base import Storage
-from orchestrator.store.record import Tally
 from orchestrator.store.schema import FORMAT_VERSION
 from orchestrator.store.versioned import read_versioned
 

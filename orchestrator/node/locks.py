@@ -5,6 +5,7 @@ The kernel drops a lock when its last holder dies, so there is never a stale one
 
 import contextlib
 import fcntl
+import hashlib
 import os
 from collections.abc import Container, Iterable
 from pathlib import Path
@@ -77,3 +78,7 @@ def _make_shared_folder(folder: Path) -> None:
     with contextlib.suppress(FileExistsError):
         folder.mkdir()
         folder.chmod(0o1777)
+
+
+def lock_name(kind: str, *key: object) -> str:
+    return f"{kind}/{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}"

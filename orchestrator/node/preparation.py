@@ -1,7 +1,6 @@
 """The spec's `prepare` command, which a host runs once however many agents it has."""
 
 import contextlib
-import hashlib
 import os
 import socket
 import subprocess
@@ -11,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from orchestrator.model.arm import Arm
 from orchestrator.node.leases import Closed
-from orchestrator.node.locks import HostLocks, unlock
+from orchestrator.node.locks import HostLocks, lock_name, unlock
 from orchestrator.node.messages import Prepare
 from orchestrator.node.resources import Resources
 from orchestrator.node.template import CannotLoad, tail_of
@@ -35,10 +34,12 @@ class Preparation:
 
     def run_once(self, prepare: Prepare) -> None:
         # Containers and users may share the folder of locks, but not what the command installs.
-        done = _name("prepared", prepare.command, prepare.scope, socket.gethostname(), os.getuid())
+        done = lock_name(
+            "prepared", prepare.command, prepare.scope, socket.gethostname(), os.getuid()
+        )
         if self._locks.is_marked(done):
             return
-        with self._turn(_name("prepare", prepare.command)) as turn:
+        with self._turn(lock_name("prepare", prepare.command)) as turn:
             if not self._locks.is_marked(done):
                 self._note("running `prepare`")
                 with self._resources.every_core() as lease, self._running:
@@ -83,7 +84,3 @@ class Preparation:
                         raise Closed
             if code := process.returncode:
                 raise CannotLoad(f"`prepare` {describe_exit(code)}: {tail_of(output)}")
-
-
-def _name(kind: str, *key: object) -> str:
-    return f"{kind}/{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}"

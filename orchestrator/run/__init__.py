@@ -1,1 +1,1 @@
-"""The scheduler, and the loop that drives it."""
+"""Runs a sweep. Callers start at `execute`, with a `RunRequest`."""

@@ -1,4 +1,4 @@
-"""From a spec to what an agent needs, and back from the agent's first look at the benchmark."""
+"""Turns a spec into an agent's config, and checks it against what the agent found."""
 
 import glob
 import os
@@ -14,6 +14,7 @@ from orchestrator.run.shipping import collect_files
 from orchestrator.spec.benchmark import locate_binary, resolve
 from orchestrator.spec.model import Spec
 from orchestrator.spec.problems import KeyProblem, suggest
+from orchestrator.store.record import RunRecord
 from sweeps.harness.protocol import Settings
 
 _THIS_DRIVER = uuid.uuid4().hex
@@ -49,6 +50,11 @@ def make_agent_config(spec: Spec, spec_path: Path) -> AgentConfig:
     )
 
 
+def config_of(record: RunRecord) -> AgentConfig:
+    """Uses a run's stored spec, and its benchmark's files as they are now."""
+    return make_agent_config(Spec.model_validate(record.spec), Path(record.spec_path))
+
+
 def _arms(spec: Spec, folder: Path) -> list[Arm]:
     arms = [
         Arm(
@@ -71,7 +77,7 @@ def _interpreter(python: str | None, folder: Path) -> str | None:
 
 
 def identical_arms(config: AgentConfig, ready: Ready) -> list[str]:
-    """Warnings for the arms that would measure the same thing as an earlier one."""
+    """Returns a warning for each arm that would measure the same thing as an earlier one."""
     first: dict[str, str] = {}
     warnings = []
     for arm in config.arms:

@@ -1,4 +1,4 @@
-"""A run's agents, one a node, with their events gathered into one queue."""
+"""Keeps an agent on each node of the cluster, and gathers their events into one queue."""
 
 import contextlib
 import math
@@ -6,11 +6,14 @@ import queue
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+from orchestrator.cluster.alone import ThisMachine
 from orchestrator.cluster.base import AgentHandle, Cluster, Demand, NeverAnswered, NodeLost
 from orchestrator.model.errors import SweepError, UsageError
+from orchestrator.model.events import LogLine, OnEvent, WaitingForNodes
 from orchestrator.model.formatting import plural
 from orchestrator.model.task import Task
 from orchestrator.node.messages import (
@@ -24,8 +27,8 @@ from orchestrator.node.messages import (
     Ready,
     Unusable,
 )
-from orchestrator.run.observer import Observer
 from orchestrator.spec.model import Nodes
+from sweeps.harness.protocol import Message
 
 _LOOK_FOR_NODES_EVERY_S = 2
 _GRACE_S = 10  # for the other nodes, once one is ready
@@ -36,12 +39,12 @@ _MOST_BLAMELESS_FAULTS = 1_000
 
 class AgentPool:
     def __init__(
-        self, cluster: Cluster, config: AgentConfig, wanted: Nodes, observer: Observer
+        self, cluster: Cluster, config: AgentConfig, wanted: Nodes, on_event: OnEvent
     ) -> None:
         self._cluster = cluster
-        self._config = config
-        self._wanted = wanted
-        self._observer = observer
+        self.config = config
+        self.wanted = wanted
+        self._on_event = on_event
         self._events: queue.SimpleQueue[tuple[AgentHandle, AgentEvent]] = queue.SimpleQueue()
         self._agents: dict[str, AgentHandle] = {}
         self._present: dict[str, NodeLimits] = {}
@@ -59,7 +62,7 @@ class AgentPool:
         return self._start(math.inf, check_time)
 
     def start_promptly(self, check_time: Callable[[], None]) -> list[Ready]:
-        """As `start`, but slow nodes are left `starting`, and `events` says when they are ready."""
+        """Does not wait for slow nodes. They stay `starting` until `events` reports them."""
         return self._start(_GRACE_S, check_time)
 
     def _start(self, grace_s: float, check_time: Callable[[], None]) -> list[Ready]:
@@ -82,11 +85,11 @@ class AgentPool:
                 deadline = min(deadline, time.monotonic() + grace_s)
         if ready:
             for node in sorted(problems.keys() - self.starting):
-                self._observer.note(f"Leaving out {node}: {problems[node].reason}")
+                text = f"Leaving out {node}: {problems[node].reason}"
+                self._on_event(LogLine(text, is_warning=True))
             if self.starting:
-                self._observer.note(
-                    f"Going on, with {plural(len(self.starting), 'node')} yet to start"
-                )
+                late = plural(len(self.starting), "node")
+                self._on_event(LogLine(f"Going on, with {late} yet to start"))
             return list(ready.values())
         problem = max(problems.values(), key=lambda each: isinstance(each, Unusable))
         if isinstance(problem, Unusable):
@@ -94,7 +97,7 @@ class AgentPool:
         raise SweepError(f"Could not start on {problem.node}: {problem.reason}")
 
     def events(self) -> list[AgentEvent]:
-        """Waits up to half a second for the first."""
+        """Returns what the agents have reported, waiting up to half a second for it."""
         arrived = []
         with contextlib.suppress(queue.Empty):
             arrived.append(self._events.get(timeout=0.5))
@@ -128,18 +131,18 @@ class AgentPool:
         offered = {offer.device for node in ready for offer in node.offers}
         starting = (each for each in self._present.values() if each.node in self.starting)
         coming = {device for each in starting for device, count in each.cards.items() if count}
-        return self._config.target.lists_its_cases and bool(
-            coming.intersection(self._config.accelerators) - offered
+        return self.config.target.lists_its_cases and bool(
+            coming.intersection(self.config.accelerators) - offered
         )
 
     def _wait_for_a_node(self, check_time: Callable[[], None]) -> None:
-        deadline = time.monotonic() + self._wanted.wait
+        deadline = time.monotonic() + self.wanted.wait
         self._look_for_nodes()
-        if not self._agents and self._wanted.wait:
-            self._observer.note(f"Waiting up to {self._wanted.wait:g} s for a node")
+        if not self._agents and self.wanted.wait:
+            self._on_event(WaitingForNodes(self.wanted.wait))
         while not self._agents:
             if time.monotonic() >= deadline:
-                labelled = " and has the spec's `nodes.labels`" if self._wanted.labels else ""
+                labelled = " and has the spec's `nodes.labels`" if self.wanted.labels else ""
                 raise UsageError(
                     f"No node of the cluster declares a CPU{labelled}, so no case can run."
                 )
@@ -150,7 +153,7 @@ class AgentPool:
         """Returns whether the scheduler needs to hear of it."""
         node = event.node
         if isinstance(event, Notice):
-            self._observer.note(f"{node}: {event.text}")
+            self._on_event(LogLine(f"{node}: {event.text}"))
         elif isinstance(event, Ready):
             self.starting.discard(node)
         elif isinstance(event, Finished):
@@ -176,16 +179,16 @@ class AgentPool:
     def _look_for_nodes(self) -> None:
         self._looked_at = time.monotonic()
         self._present = present = {
-            each.node: each for each in self._cluster.nodes(self._wanted.labels)
+            each.node: each for each in self._cluster.nodes(self.wanted.labels)
         }
         for node in self._agents.keys() - present.keys():
             self._events.put((self._agents[node], Lost(node, "it has left the cluster")))
         for node in sorted(present.keys() - self._agents.keys() - self._released - self._unusable):
             self._starts[node] += 1
-            self._agents[node] = agent = self._cluster.start_agent(self._config, present[node])
+            self._agents[node] = agent = self._cluster.start_agent(self.config, present[node])
             self.starting.add(node)
             threading.Thread(target=self._listen, args=(node, agent), daemon=True).start()
-        self._cluster.ask_for(self.demand(), self._wanted.labels)
+        self._cluster.ask_for(self.demand(), self.wanted.labels)
 
     def _listen(self, node: str, agent: AgentHandle) -> None:
         try:
@@ -197,3 +200,24 @@ class AgentPool:
             self._events.put((agent, Lost(node, str(loss), worth_retrying=worth_retrying)))
         except Exception as error:  # With no listener, the run would wait for the node for ever.
             self._events.put((agent, Lost(node, repr(error), blameless=True)))
+
+
+@contextlib.contextmanager
+def open_pool(
+    cluster: Cluster, config: AgentConfig, wanted: Nodes, on_event: OnEvent
+) -> Iterator[AgentPool]:
+    with cluster.connected(), contextlib.closing(AgentPool(cluster, config, wanted, on_event)) as p:
+        yield p
+
+
+def listing(nodes: list[Ready]) -> Iterator[Message]:
+    """Yields every node's cases, since a file may declare GPU cases only where it finds a GPU."""
+    for node in nodes:
+        for probe in node.probes.values():
+            yield from probe.get("cases", [])
+
+
+def list_cases(config: AgentConfig, on_event: OnEvent) -> Iterator[Message]:
+    """Has an agent on this machine list the cases of a benchmark that brings its own."""
+    with open_pool(ThisMachine(), replace(config, prepare=None), Nodes(), on_event) as pool:
+        return listing(pool.start())

@@ -43,7 +43,7 @@ class Need(NamedTuple):
 
 
 @dataclass(slots=True, order=True)
-class Progress:
+class CaseProgress:
     """One case on one kind of hardware."""
 
     place: bytes = b""  # in the queue
@@ -54,7 +54,7 @@ class Progress:
     faults: int = field(default=0, compare=False)
     took_s: float = field(default=0.0, compare=False)  # in its latest round
     # A very long case's rounds overlap. They share this, which has all but the earliest of them.
-    early: "dict[int, Progress] | None" = field(default=None, compare=False)
+    early: "dict[int, CaseProgress] | None" = field(default=None, compare=False)
     rows: Sequence[Row] = field(default=(), compare=False)  # of an early round that has ended
 
     @property
@@ -76,7 +76,7 @@ class Backlog:
         self.each_hardware = each_hardware
         self._offers_seen: set[Offer] = set()
         self._unplaced: set[str] = set()  # skipped before any node had their device
-        self.waiting: dict[Need, list[Progress]] = {}
+        self.waiting: dict[Need, list[CaseProgress]] = {}
         self.needs: Counter[Need] = Counter()  # of the unfinished cases, waiting or not
         self.outcomes: Counter[str] = Counter()
         self.tasks_left = 0  # at the least
@@ -84,7 +84,7 @@ class Backlog:
         self._timed = 0
         self._total_s = 0.0
         for case in cases:
-            self._open(Progress(case=case))
+            self._open(CaseProgress(case=case))
 
     @property
     def unfinished(self) -> int:
@@ -121,7 +121,7 @@ class Backlog:
         needs = [need for need in self.waiting if need.threads <= widest and need.fits(offer)]
         return min(needs, key=lambda need: self.waiting[need][0].place, default=None)
 
-    def take(self, offer: Offer, widest: float = math.inf) -> Progress | None:
+    def take(self, offer: Offer, widest: float = math.inf) -> CaseProgress | None:
         """The next that fits. It stays unfinished until `advance` or `fail` says otherwise."""
         if (need := self.next_need(offer, widest)) is None:
             return None
@@ -130,14 +130,14 @@ class Backlog:
             del self.waiting[need]
         return progress
 
-    def take_beside(self, first: Need, offer: Offer, widest: int) -> Progress | None:
+    def take_beside(self, first: Need, offer: Offer, widest: int) -> CaseProgress | None:
         """A narrower task of the same round as the first in line, which bounds that one's wait."""
         need = self.next_need(offer, widest)
         if need is None or self.waiting[need][0].place[:2] > self.waiting[first][0].place[:2]:
             return None
         return self.take(offer, widest)
 
-    def put_back(self, progress: Progress) -> None:
+    def put_back(self, progress: CaseProgress) -> None:
         case = progress.case
         length = 0
         if progress.took_s > LONG_TASK_S:
@@ -153,7 +153,7 @@ class Backlog:
         )
         heapq.heappush(self.waiting.setdefault(progress.need, []), progress)
 
-    def advance(self, progress: Progress, rows: Sequence[Row]) -> list[Sequence[Row]]:
+    def advance(self, progress: CaseProgress, rows: Sequence[Row]) -> list[Sequence[Row]]:
         """Returns the rounds to record, in order. An early one waits for those before it."""
         if progress.is_early:
             progress.rows = rows
@@ -172,16 +172,16 @@ class Backlog:
         self._withdraw_early(progress)
         return rounds
 
-    def forget(self, early: Progress) -> None:
+    def forget(self, early: CaseProgress) -> None:
         """The round is queued again when those before it are done."""
         (early.early or {}).pop(early.round)
 
-    def fail(self, progress: Progress) -> None:
+    def fail(self, progress: CaseProgress) -> None:
         self._count(progress, -1)
         self._withdraw_early(progress)
         self.outcomes["failed"] += 1
 
-    def skip_misfits(self) -> list[tuple[Progress, str]]:
+    def skip_misfits(self) -> list[tuple[CaseProgress, str]]:
         """Removes the cases that no node has ever fitted, and says why of each."""
         misfits = self._take_all(
             lambda need: need.build is None and not any(map(need.fits, self._offers_seen))
@@ -192,7 +192,7 @@ class Backlog:
         reasons = {need: self._why_not(need) for need in {each.need for each in misfits}}
         return [(each, reasons[each.need]) for each in misfits]
 
-    def _step(self, progress: Progress, rows: Sequence[Row]) -> bool:
+    def _step(self, progress: CaseProgress, rows: Sequence[Row]) -> bool:
         """Returns whether the case goes on."""
         progress.took_s = sum(row.get("duration_s") or 0 for row in rows)
         self._timed += 1
@@ -213,9 +213,9 @@ class Backlog:
         self._take_all(lambda need: need.device == offer.device and need.hardware is None)
         for case in self._cases:
             if case.device == offer.device and case.case_id not in self._unplaced:
-                self._open(Progress(case=case, hardware=offer.hardware))
+                self._open(CaseProgress(case=case, hardware=offer.hardware))
 
-    def _open(self, progress: Progress) -> None:
+    def _open(self, progress: CaseProgress) -> None:
         self._count(progress, +1)
         self.put_back(progress)
         if self._lead(progress) >= _LEAD_TO_OVERLAP:
@@ -225,21 +225,21 @@ class Backlog:
                     early[round_] = replace(progress, round=round_, early=early, rows=())
                     self.put_back(early[round_])
 
-    def _withdraw_early(self, progress: Progress) -> None:
+    def _withdraw_early(self, progress: CaseProgress) -> None:
         if progress.early and (queue := self.waiting.get(progress.need)):
             queue[:] = [each for each in queue if each.early is not progress.early]
             heapq.heapify(queue)
             if not queue:
                 del self.waiting[progress.need]
 
-    def _lead(self, progress: Progress) -> int:
+    def _lead(self, progress: CaseProgress) -> int:
         """Long cases get rounds ahead of the rest, or the run would end waiting for them."""
         if progress.took_s <= LONG_TASK_S:
             return 0
         usual = max(self._total_s / self._timed, LONG_TASK_S)
         return max(0, int(math.log2(progress.took_s / usual)))
 
-    def _take_all(self, wanted: Callable[[Need], bool]) -> list[Progress]:
+    def _take_all(self, wanted: Callable[[Need], bool]) -> list[CaseProgress]:
         taken = [
             each for need in list(self.waiting) if wanted(need) for each in self.waiting.pop(need)
         ]
@@ -247,7 +247,7 @@ class Backlog:
             self._count(progress, -1)
         return taken
 
-    def _count(self, progress: Progress, sign: int) -> None:
+    def _count(self, progress: CaseProgress, sign: int) -> None:
         self.needs[progress.need] += sign
         self.tasks_left += sign * max(1, self._rule.least - progress.round)
 

@@ -9,12 +9,12 @@ from typing import Any
 from orchestrator.cluster.base import Cluster
 from orchestrator.model.arm import DEFAULT_ARM
 from orchestrator.model.case import Case
+from orchestrator.model.events import OnEvent
 from orchestrator.model.row import Row
 from orchestrator.model.task import Task
 from orchestrator.node.messages import Faulted, Finished, Lost, Ready, Unusable
 from orchestrator.run.agent_config import make_agent_config
-from orchestrator.run.driver import open_pool
-from orchestrator.run.observer import Observer
+from orchestrator.run.agent_pool import open_pool
 from orchestrator.spec.model import Spec
 from sweeps.devices import DEVICES
 
@@ -88,20 +88,19 @@ class Examination:
             yield "separate runs here cannot show a small change; compare builds as arms of one run"
 
 
-def examine(cluster: Cluster, observer: Observer) -> list[dict[str, Any]]:
+def examine(cluster: Cluster, on_event: OnEvent) -> list[dict[str, Any]]:
     config = make_agent_config(_SPEC, Path("doctor.yaml"))
     case = Case.of(_SPEC.benchmark_name, "{}", "cpu", 1)
-    with open_pool(cluster, config, _SPEC.nodes, observer) as pool:
+    with open_pool(cluster, config, _SPEC.nodes, on_event) as pool:
         nodes = {ready.node: Examination(ready) for ready in pool.start()}
         for node, examination in nodes.items():
             pool.assign(node, [Task(case, examination.ready.offers[0].hardware, 0)] * _TRIALS)
         while any(len(each.rows) < _TRIALS and not each.problem for each in nodes.values()):
             for event in (event for event in pool.events() if event.node in nodes):
                 if isinstance(event, Finished):
-                    nodes[event.node].rows += event.rows
-                    nodes[event.node].problem = nodes[event.node].problem or event.rows[0].get(
-                        "message"
-                    )
+                    examination = nodes[event.node]
+                    examination.rows += event.rows
+                    examination.problem = examination.problem or event.rows[0].get("message")
                 elif isinstance(event, Faulted | Lost | Unusable):
                     nodes[event.node].problem = event.reason
     return [examination.report() for examination in nodes.values()]

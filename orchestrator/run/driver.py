@@ -1,76 +1,84 @@
-"""Starting a run and resuming one."""
+"""Starts or resumes a run, and is the one process that writes it."""
 
-import contextlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from orchestrator.cluster.alone import ThisMachine
 from orchestrator.cluster.base import Cluster
 from orchestrator.model.case import Case
-from orchestrator.model.errors import NO_CASE_FITS, SweepError, UsageError
+from orchestrator.model.errors import NoCaseFits, UsageError
+from orchestrator.model.events import LogLine, OnEvent
 from orchestrator.model.formatting import format_place, plural
-from orchestrator.model.row import Row
 from orchestrator.model.task import Offer
-from orchestrator.node.messages import AgentConfig, Ready
-from orchestrator.run.agent_config import check_params, identical_arms, make_agent_config
-from orchestrator.run.agent_pool import AgentPool
+from orchestrator.node.messages import Ready
+from orchestrator.run.agent_config import check_params, config_of, identical_arms, make_agent_config
+from orchestrator.run.agent_pool import listing, open_pool
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.loop import Loop, StopConditions
-from orchestrator.run.observer import Observer
-from orchestrator.run.order import Order, Resumption, config_of
 from orchestrator.run.provenance import changed_files, new_record, require_same_software
 from orchestrator.run.recorder import Recorder
+from orchestrator.run.request import NewRun, RunRequest
 from orchestrator.run.scheduler import Scheduler
 from orchestrator.spec.expansion import placements
-from orchestrator.spec.loading import Plan
-from orchestrator.spec.model import Nodes, Spec
+from orchestrator.spec.model import Spec
 from orchestrator.store.dataset import is_readable
 from orchestrator.store.stored_run import StoredRun
 
 
-def submit(
-    order: Order, run: StoredRun, cluster: Cluster, observer: Observer, stops: StopConditions
-) -> None:
-    spec, config = order.plan.spec, order.config
-    with open_pool(cluster, config, spec.nodes, observer) as pool:
-        pool.demand = lambda: Counter(placements(spec) if spec.nodes.wait else [])
-        nodes = pool.start_promptly(stops.check_time)
-        plan = order.plan.with_listing(_listing(nodes))
-        check_params(config, plan.cases, nodes[0])
-        for warning in identical_arms(config, nodes[0]):
-            observer.note(warning)
-        record = new_record(replace(order, plan=plan), cluster.description)
-        backlog = _backlog(spec, plan.cases, [offer for node in nodes for offer in node.offers])
-        recorder = Recorder(run, record, backlog)
-        loop = Loop(
-            Scheduler(backlog), pool, recorder, observer, config.arms, spec.nodes.wait, stops
-        )
-        for node in nodes:
-            loop.add_node(node)
-        misfits = [] if spec.nodes.wait or pool.starting else backlog.skip_misfits()
-        if not backlog.unfinished:
-            reasons = sorted({reason for _, reason in misfits})
-            raise UsageError(f"{NO_CASE_FITS}: each {', or '.join(reasons)}.")
-        with run.writing():
-            run.journal.replace([])
-            run.write_cases(plan.cases)
-            loop.skip(misfits)
-            recorder.save()
-            _finish(loop)
+class Driver:
+    def __init__(
+        self, request: RunRequest, run: StoredRun, cluster: Cluster, on_event: OnEvent
+    ) -> None:
+        self._request = request
+        self._run = run
+        self._cluster = cluster
+        self._on_event = on_event
+        self._stops = StopConditions(request.fail_fast, request.time_budget)
 
+    def drive(self) -> None:
+        """Returns once the dataset is whole. Raises SweepError if the run stops before that."""
+        work = self._request.work
+        if isinstance(work, NewRun):
+            self._submit(work)
+        else:
+            with self._run.writing():
+                self._resume(failed=work.rerun_failed)
 
-def resume(
-    work: Resumption, run: StoredRun, cluster: Cluster, observer: Observer, stops: StopConditions
-) -> None:
-    failed = work.failed
-    with run.writing():
-        record = run.read_record()
+    def _submit(self, work: NewRun) -> None:
+        spec, run = work.plan.spec, self._run
+        config = self._request.config or make_agent_config(spec, work.plan.path)
+        with open_pool(self._cluster, config, spec.nodes, self._on_event) as pool:
+            pool.demand = lambda: Counter(placements(spec) if spec.nodes.wait else [])
+            nodes = pool.start_promptly(self._stops.check_time)
+            plan = work.plan.with_listing(listing(nodes))
+            check_params(config, plan.cases, nodes[0])
+            for warning in identical_arms(config, nodes[0]):
+                self._on_event(LogLine(warning, is_warning=True))
+            record = new_record(replace(work, plan=plan), config, self._cluster.description)
+            record.job = self._request.job
+            backlog = _backlog(spec, plan.cases, [offer for node in nodes for offer in node.offers])
+            recorder = Recorder(run, record, backlog)
+            loop = Loop(Scheduler(backlog), pool, recorder, self._on_event, self._stops)
+            for node in nodes:
+                loop.add_node(node)
+            misfits = [] if spec.nodes.wait or pool.starting else backlog.skip_misfits()
+            if not backlog.unfinished:
+                reasons = ", or ".join(sorted({reason for _, reason in misfits}))
+                raise NoCaseFits(f"No selected case can run here: each {reasons}.")
+            with run.writing():
+                run.journal.replace([])
+                run.write_cases(plan.cases)
+                loop.skip(misfits)
+                recorder.save()
+                loop.run()
+
+    def _resume(self, *, failed: bool) -> None:
+        run, record = self._run, self._run.read_record()
         if record.finished_at and not (failed and record.tally.failed) and is_readable(run):
-            observer.note(f"Run {run.run_id} is missing nothing.")
+            self._on_event(LogLine(f"Run {run.run_id} is missing nothing."))
             return
         run.forget_cancel()  # Any later, it would take a new `cancel` for an old one.
-        record.job = work.ray_job
+        record.job = self._request.job
         spec = Spec.model_validate(record.spec)
         offers = [offer for offers in record.nodes.values() for offer in offers]
         backlog = _backlog(spec, list(run.read_cases()), offers)
@@ -80,44 +88,24 @@ def resume(
             recorder.reopen(drop_failures=failed)
             recorder.merge()
             return
-        config = work.config or config_of(record)
+        config = self._request.config or config_of(record)
         if changed := changed_files(record, config):
             raise UsageError(
                 f"{changed[0]} has changed since run {run.run_id} began, so new trials would not "
                 "match the old. Restore it, or submit a new run."
             )
-        with open_pool(cluster, config, spec.nodes, observer) as pool:
-            loop = Loop(
-                Scheduler(backlog), pool, recorder, observer, config.arms, spec.nodes.wait, stops
-            )
+        with open_pool(self._cluster, config, spec.nodes, self._on_event) as pool:
+            loop = Loop(Scheduler(backlog), pool, recorder, self._on_event, self._stops)
             pool.demand = loop.scheduler.demand
             drops_rows = failed and record.tally.failed and not spec.nodes.wait
-            nodes = (pool.start if drops_rows else pool.start_promptly)(stops.check_time)
+            nodes = (pool.start if drops_rows else pool.start_promptly)(self._stops.check_time)
             for node in nodes:
                 require_same_software(record, node)
                 loop.add_node(node)
             if drops_rows:
                 _require_room_for_all(backlog, nodes)
             recorder.reopen(drop_failures=failed)
-            _finish(loop)
-
-
-def list_cases(plan: Plan, observer: Observer) -> Plan:
-    """Has an agent on this machine ask a benchmark that brings its own cases for them."""
-    config = replace(make_agent_config(plan.spec, plan.path), prepare=None)
-    with open_pool(ThisMachine(), config, Nodes(), observer) as pool:
-        return plan.with_listing(_listing(pool.start()))
-
-
-@contextlib.contextmanager
-def open_pool(
-    cluster: Cluster, config: AgentConfig, wanted: Nodes, observer: Observer
-) -> Iterator[AgentPool]:
-    with (
-        cluster.connected(),
-        contextlib.closing(AgentPool(cluster, config, wanted, observer)) as pool,
-    ):
-        yield pool
+            loop.run()
 
 
 def _require_room_for_all(backlog: Backlog, nodes: list[Ready]) -> None:
@@ -131,13 +119,6 @@ def _require_room_for_all(backlog: Backlog, nodes: list[Ready]) -> None:
                 f"{f', on {need.hardware}' if need.hardware else ''}), so the run is as it was. "
                 "Give the --address of a cluster that can."
             )
-
-
-def _listing(nodes: list[Ready]) -> Iterator[Row]:
-    """From every node, since a file may declare its GPU cases only where it finds a GPU."""
-    for node in nodes:
-        for probe in node.probes.values():
-            yield from probe.get("cases", [])
 
 
 def _backlog(spec: Spec, cases: Sequence[Case], offers: Sequence[Offer]) -> Backlog:
@@ -156,20 +137,3 @@ def _backlog(spec: Spec, cases: Sequence[Case], offers: Sequence[Offer]) -> Back
     backlog = Backlog(cases, rule, spec.seed, each_hardware=spec.nodes.each_hardware)
     backlog.meet(offers)
     return backlog
-
-
-def _finish(loop: Loop) -> None:
-    recorder = loop.recorder
-    loop.pool.demand = loop.scheduler.demand
-    try:
-        loop.observer.started(recorder.record.run_id, recorder.tally())
-        loop.run()
-        loop.pool.close()
-        recorder.merge()
-    except (KeyboardInterrupt, SweepError, OSError) as error:
-        recorder.record.stop_reason = str(error) or "Interrupted."
-        with contextlib.suppress(SweepError):
-            recorder.save()
-            if recorder.record.job and isinstance(error, KeyboardInterrupt):
-                recorder.run.cancel()  # Ray signals a job only when it is asked to stop it.
-        raise

@@ -1,26 +1,28 @@
-"""The loop of a run: events from the pool go to the scheduler, and its shards go back."""
+"""Passes the agents' events to the scheduler, and the scheduler's shards to the agents."""
 
+import contextlib
 import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from orchestrator.model.arm import Arm
+from orchestrator.model.arm import DEFAULT_ARM
 from orchestrator.model.case import Case
-from orchestrator.model.errors import ExitCode, SweepError
-from orchestrator.model.formatting import format_duration, plural
+from orchestrator.model.errors import ExitCode, SweepError, describe_error
+from orchestrator.model.events import LogLine, OnEvent, Progress, RunStarted, TrialFailed
+from orchestrator.model.formatting import first_line, format_duration, plural
 from orchestrator.model.row import FAILURES, Row, Status, timestamp_now
 from orchestrator.model.task import Task
 from orchestrator.node.messages import AgentEvent, Faulted, Finished, Lost, Ready, Unusable
 from orchestrator.run.agent_pool import AgentPool
-from orchestrator.run.backlog import Progress
-from orchestrator.run.observer import Observer
+from orchestrator.run.backlog import CaseProgress
 from orchestrator.run.provenance import add_node_to_record
 from orchestrator.run.recorder import Recorder
 from orchestrator.run.scheduler import MOST_ATTEMPTS, Scheduler
 from sweeps.devices import DEVICES
 
 _LOOK_AROUND_EVERY_S = 0.25
+_MOST_FAILURES_REPORTED = 20
 
 
 class Stopped(SweepError):
@@ -31,7 +33,7 @@ class Stopped(SweepError):
 
 @dataclass(frozen=True)
 class StopConditions:
-    """When to end a run before all its cases are done."""
+    """Ends a run before all its cases are done."""
 
     fail_fast: bool = False
     time_budget: float | None = None
@@ -47,10 +49,9 @@ class Loop:
     scheduler: Scheduler
     pool: AgentPool
     recorder: Recorder
-    observer: Observer
-    arms: Sequence[Arm]
-    wait: float  # for a kind of node that is not there
+    on_event: OnEvent
     stops: StopConditions
+    _failures: int = 0
 
     def add_node(self, ready: Ready) -> None:
         self.scheduler.add_node(ready.node, ready.offers)
@@ -61,13 +62,13 @@ class Loop:
             f"{plural(each.capacity, DEVICES[each.device].unit)} of {each.hardware}"
             for each in ready.offers
         ]
-        self.observer.note(f"Node {ready.node}: {'; '.join(offers + ready.notes)}")
+        self.on_event(LogLine(f"Node {ready.node}: {'; '.join(offers + ready.notes)}"))
         for warning in add_node_to_record(record, ready):
-            self.observer.note(warning)
+            self.on_event(LogLine(warning, is_warning=True))
 
-    def skip(self, misfits: Sequence[tuple[Progress, str]]) -> None:
+    def skip(self, misfits: Sequence[tuple[CaseProgress, str]]) -> None:
         for reason, count in Counter(reason for _, reason in misfits).items():
-            self.observer.note(f"Skipping {plural(count, 'case')}: {reason}")
+            self.on_event(LogLine(f"Skipping {plural(count, 'case')}: {reason}"))
         for misfit, reason in misfits:
             rows = self._untimed_rows("skipped", reason)
             self.recorder.add(
@@ -75,6 +76,23 @@ class Loop:
             )
 
     def run(self) -> None:
+        """Measures what is left and merges it. If the run stops first, its record says why."""
+        recorder = self.recorder
+        self.pool.demand = self.scheduler.demand
+        try:
+            self.on_event(RunStarted(recorder.record.run_id, recorder.tally()))
+            self._measure()
+            self.pool.close()
+            recorder.merge()
+        except (KeyboardInterrupt, SweepError, OSError) as error:
+            recorder.record.stop_reason = describe_error(error)
+            with contextlib.suppress(SweepError):
+                recorder.save()
+                if recorder.record.job and isinstance(error, KeyboardInterrupt):
+                    recorder.run.cancel()  # Ray signals a job only when it is asked to stop it.
+            raise
+
+    def _measure(self) -> None:
         scheduler = self.scheduler
         began = looked_at = worked_at = time.monotonic()
         while self._has_work():
@@ -101,14 +119,15 @@ class Loop:
         for node in self.scheduler.drained_nodes():
             self.scheduler.remove_node(node)
             self.pool.release(node)
-        if waited >= self.wait and not self.pool.starting:
+        if waited >= self.pool.wanted.wait and not self.pool.starting:
             self.skip(backlog.skip_misfits())
-        if stalled > self.wait and backlog.unfinished:
+        if stalled > self.pool.wanted.wait and backlog.unfinished:
             raise Stopped(f"No node is left that can run {plural(backlog.unfinished, 'case')}.")
         if self.recorder.is_cancelled():
             raise Stopped("Cancelled.", ExitCode.INTERRUPTED)
         self.stops.check_time()
-        self.observer.tick(self.recorder.tally(), backlog.tasks_left * len(self.arms))
+        trials_left = backlog.tasks_left * len(self.pool.config.arms)
+        self.on_event(Progress(self.recorder.tally(), trials_left, waited))
 
     def _handle(self, event: AgentEvent) -> None:
         if isinstance(event, Ready):
@@ -123,7 +142,7 @@ class Loop:
             if self.scheduler.fault(event.node, event.task, blameless=event.blameless):
                 self._give_up(event.node, event.task, event.reason, event.log)
         elif isinstance(event, Lost | Unusable):
-            self.observer.note(f"Lost {event.node}: {event.reason}")
+            self.on_event(LogLine(f"Lost {event.node}: {event.reason}"))
             blameless = isinstance(event, Unusable) or event.blameless
             for task in self.scheduler.remove_node(event.node, blameless=blameless):
                 self._give_up(event.node, task, f"its agent or node was lost ({event.reason})")
@@ -135,10 +154,22 @@ class Loop:
 
     def _record(self, case: Case, rows: list[Row]) -> None:
         self.recorder.add(rows)
-        self.observer.recorded(case, rows)
-        has_failed = any(row["status"] in FAILURES for row in rows)
-        if has_failed and self.stops.fail_fast and self.scheduler.backlog.unfinished:
+        failed = [row for row in rows if row["status"] in FAILURES]
+        for row in failed:
+            self._report_failure(case, row)
+        if failed and self.stops.fail_fast and self.scheduler.backlog.unfinished:
             raise Stopped("Stopped at the first failure.", ExitCode.CASE_FAILED)
+
+    def _report_failure(self, case: Case, row: Row) -> None:
+        self._failures += 1
+        if self._failures <= _MOST_FAILURES_REPORTED:
+            arm = "" if row["arm"] == DEFAULT_ARM else f" [{row['arm']}]"
+            text = f"{case.case_id} {case}{arm}: {first_line(row['message'])[:300]}"
+            self.on_event(TrialFailed(row["status"], text))
+        elif self._failures == _MOST_FAILURES_REPORTED + 1:
+            self.on_event(
+                LogLine("Further failures are only counted here. `sweep logs` has them all.")
+            )
 
     def _label(self, node: str, task: Task, rows: list[Row]) -> list[Row]:
         place: Row = {"node": node, "hardware": task.hardware, "round": task.round}
@@ -148,5 +179,5 @@ class Loop:
         now = timestamp_now()
         return [
             {"arm": arm.name, "status": status, "message": message, "started_at": now}
-            for arm in self.arms
+            for arm in self.pool.config.arms
         ]

@@ -1,4 +1,4 @@
-"""What a run records about its origin, and whether that still holds when it goes on."""
+"""Records where a run came from, and checks that this still holds when it is resumed."""
 
 import hashlib
 from pathlib import Path
@@ -6,28 +6,28 @@ from pathlib import Path
 import sweeps.benchmarks
 from orchestrator.model.build import Build
 from orchestrator.model.errors import UsageError
+from orchestrator.model.events import Tally
 from orchestrator.node.messages import AgentConfig, Ready
-from orchestrator.run.order import Order
+from orchestrator.run.request import NewRun
 from orchestrator.spec.shipped import sweep_version
-from orchestrator.store.record import RunRecord, Tally
+from orchestrator.store.record import RunRecord
 
 
-def new_record(order: Order, cluster: str) -> RunRecord:
-    plan = order.plan
+def new_record(work: NewRun, config: AgentConfig, cluster: str) -> RunRecord:
+    plan = work.plan
     return RunRecord(
-        run_id=order.run_id,
+        run_id=work.run_id,
         name=plan.name,
         benchmark=plan.spec.benchmark_name,
-        created_at=order.created_at,
+        created_at=work.created_at,
         spec_path=str(plan.path),
         spec=plan.spec.model_dump(mode="json"),
         tags=list(plan.tags),
-        labels=order.labels,
-        revision=order.revision,
-        file_digests=_digests(order.config),
+        labels=work.labels,
+        revision=work.revision,
+        file_digests=_digests(config),
         sweep_version=sweep_version(),
         cluster=cluster,
-        job=order.ray_job,
         nodes={},
         software={},
         tally=Tally(unfinished=len(plan.cases)),

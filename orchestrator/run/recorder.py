@@ -7,12 +7,13 @@ from datetime import UTC, datetime
 
 from orchestrator.model.case import Case
 from orchestrator.model.errors import SweepError
+from orchestrator.model.events import Tally
 from orchestrator.model.formatting import plural
 from orchestrator.model.row import FAILURES, Row
 from orchestrator.results.reading import read_runs
 from orchestrator.run.backlog import Backlog
 from orchestrator.store.export import write_parquet
-from orchestrator.store.record import RunRecord, Tally
+from orchestrator.store.record import RunRecord
 from orchestrator.store.runs import Listed
 from orchestrator.store.stored_run import StoredRun, checksum
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from orchestrator.model.row import Row
 from orchestrator.model.task import Offer, Task
-from orchestrator.run.backlog import LONG_TASK_S, Backlog, Progress
+from orchestrator.run.backlog import LONG_TASK_S, Backlog, CaseProgress
 
 # After one fault a task runs with a node to itself, so the rest of these cannot be another's doing.
 MOST_ATTEMPTS = 4
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class _Assignment(NamedTuple):
-    progress: Progress
+    progress: CaseProgress
     offer: Offer
 
 
@@ -37,7 +37,7 @@ class Scheduler:
     def __init__(self, backlog: Backlog) -> None:
         self.backlog = backlog
         self._nodes: dict[str, _Node] = {}
-        self._suspects: list[Progress] = []  # Their last attempt ended in a fault.
+        self._suspects: list[CaseProgress] = []  # Their last attempt ended in a fault.
         self._isolating: set[str] = set()  # nodes that are running a suspect
         # Kept up as loads change, so that an event costs the same on a thousand nodes as on one:
         self._idle: set[str] = set()
@@ -123,7 +123,7 @@ class Scheduler:
                     heapq.heappush(hungry, (share, name, index, offer))
         return [(name, tasks) for (name, _), tasks in shards.items()]
 
-    def _take_for(self, name: str, offer: Offer) -> Progress | None:
+    def _take_for(self, name: str, offer: Offer) -> CaseProgress | None:
         """An agent runs its tasks in order, so one that waits for cores leaves the free ones idle.
 
         That is a fair price for keeping it stocked with short tasks. A long one is sent only if it
@@ -171,14 +171,18 @@ class Scheduler:
         return emptying
 
     def _assign(
-        self, name: str, offer: Offer, progress: Progress, shards: dict[tuple[str, int], list[Task]]
+        self,
+        name: str,
+        offer: Offer,
+        progress: CaseProgress,
+        shards: dict[tuple[str, int], list[Task]],
     ) -> None:
         task = Task(progress.case, offer.hardware, progress.round)
         self._nodes[name].tasks[task] = _Assignment(progress, offer)
         self._add_load(name, offer, task.case.threads)
         shards.setdefault((name, task.round), []).append(task)
 
-    def _take_back(self, name: str, task: Task) -> Progress | None:
+    def _take_back(self, name: str, task: Task) -> CaseProgress | None:
         if name not in self._nodes or task not in self._nodes[name].tasks:
             return None
         progress, offer = self._nodes[name].tasks.pop(task)

@@ -14,6 +14,7 @@ from orchestrator.spec.listed import listed_cases
 from orchestrator.spec.model import Existing, Spec
 from orchestrator.spec.overrides import apply_override, replace_arms
 from orchestrator.spec.problems import KeyProblem, SpecError, suggest
+from orchestrator.spec.shipped import shipped_names
 from orchestrator.spec.tree import Document
 from orchestrator.spec.validation import validate
 
@@ -47,6 +48,16 @@ def load_plan(
     arms: Sequence[str] = (),
     case_ids: Sequence[str] = (),
 ) -> Plan:
+    if path.suffix == ".py":
+        raise UsageError(
+            f"{path} is a benchmark. Give a YAML spec that has `benchmark: {path}:FUNCTION`; "
+            "`sweep init` writes an example."
+        )
+    if not path.exists() and path.name == str(path) and not path.suffix:
+        raise UsageError(
+            f"There is no file {path}. The specs that come with sweep are: "
+            f"{', '.join(shipped_names())}."
+        )
     document = read_file(path)
     if not isinstance(document.root.value, dict):
         message = "a spec is a mapping that starts like `benchmark: bench.py:my_function`"

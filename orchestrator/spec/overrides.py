@@ -1,9 +1,11 @@
 """`--set key.path=value` and `--arm name=python`, applied to a document before it is validated."""
 
+import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from orchestrator.spec import limits
 from orchestrator.spec.document import parse
@@ -62,3 +64,16 @@ def _with_value(node: Node, parts: list[str], value: Node) -> Node:
     entries = dict(node.value) if isinstance(node.value, dict) else {}
     entries[part] = _with_value(entries.get(part, Node(value.source, None, None)), rest, value)
     return replace(node, value=entries)
+
+
+def format_overrides(values: Mapping[str, Any]) -> list[str]:
+    """Writes Python values as `key=value`. A `Node` among them is written as it was typed."""
+    return [f"{key}={_as_yaml(value)}" for key, value in values.items()]
+
+
+def _as_yaml(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_as_yaml(str(k))}: {_as_yaml(v)}' for k, v in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_yaml, value))}]"
+    return str(value.text) if isinstance(value, Node) else json.dumps(value, ensure_ascii=False)

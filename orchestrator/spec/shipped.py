@@ -1,4 +1,4 @@
-"""What this installation is: its version, and the specs that come with it."""
+"""Finds the specs that come with this installation, and its version."""
 
 from pathlib import Path
 

@@ -1,28 +1,14 @@
 """`run.json`: what a run is, and where it came from."""
 
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
 
+from orchestrator.model.events import RayJob, Tally
 from orchestrator.model.task import Offer
 from orchestrator.store.schema import FORMAT_VERSION
-
-
-class Tally(BaseModel):
-    """Cases by how they stand, and the rows recorded."""
-
-    ok: int = 0
-    skipped: int = 0
-    failed: int = 0
-    unfinished: int = 0
-    trials: int = 0
-
-
-class RayJob(BaseModel):
-    address: str  # of the Jobs API
-    submission_id: str
-    store: str  # as the head names it
 
 
 class RunRecord(BaseModel):
@@ -70,5 +56,5 @@ class RunRecord(BaseModel):
                 for node, offers in self.nodes.items()
             },
             "state": state,
-            **self.tally.model_dump(),
+            **asdict(self.tally),
         }

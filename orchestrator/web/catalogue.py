@@ -41,7 +41,7 @@ class Snapshot(NamedTuple):
     @property
     def version(self) -> tuple[object, ...]:
         """It changes when the run's rows do."""
-        return self.run.run_id, self.record.sha256, self.state, self.record.tally.model_dump_json()
+        return self.run.run_id, self.record.sha256, self.state, repr(self.record.tally)
 
 
 class Listing(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import Field
 
-from orchestrator.nightly.digest import standing
+from orchestrator.nightly.outcome import standing
 from orchestrator.reports import history as words
 from orchestrator.reports import wording
 from orchestrator.web.context import SiteOf

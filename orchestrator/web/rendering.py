@@ -13,7 +13,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 
 from orchestrator.model import formatting
-from orchestrator.model.arm import DEFAULT_ARM
+from orchestrator.model.commands import repro_words
 from orchestrator.model.labels import NIGHTLY
 from orchestrator.reports.html import make_environment
 from orchestrator.reports.wording import Repro
@@ -69,12 +69,7 @@ def page(request: Request, template: str, **context: Any) -> Response:
 
 def repro_through(request: Request) -> Repro:
     store = str(request.base_url).rstrip("/")
-
-    def command(run_id: str, case_id: str, arm: str) -> str:
-        which = [] if arm == DEFAULT_ARM else ["--arm", arm]
-        return shlex.join(["sweep", "repro", run_id, case_id, *which, "--store", store])
-
-    return command
+    return lambda *case: shlex.join(["sweep", *repro_words(*case), "--store", store])
 
 
 @router.get("/static/{name}")

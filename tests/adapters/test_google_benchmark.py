@@ -261,7 +261,6 @@ def test_busy_threads_with_a_core_each_are_fine(measure):
         ("busy_pair", "error"),
     ],
 )
-@pytest.mark.slow
 def test_another_process_on_the_core_does_not_change_the_usual_verdict(measure, name, status):
     # Threads are sampled, and a core with several rivals gives few samples.
     statuses = [measure(name)["status"] for _ in range(3)]
@@ -298,7 +297,6 @@ def test_the_shipped_config_runs(build):
 
 
 @pytest.mark.usefixtures("build")
-@pytest.mark.slow
 def test_two_builds_of_a_binary_are_compared_back_to_back(project):
     for name, seconds in [("old", 0.001), ("new", 0.003)]:
         source = f"""

@@ -22,7 +22,7 @@ _INPUT = pa.struct(
 _STRINGS = (
     *("run_id", "case_id", "benchmark", "arm", "hardware", "params", "device", "status"),
     *("message", "node", "pairing", "python_path", "torch_version", "torch_path"),
-    *("timer", "device_method"),
+    *("timer", "device_method", "torch_revision", "torch_digest", "module_digest", "env"),
 )
 SCHEMA = pa.schema(
     [

@@ -73,7 +73,6 @@ def test_a_compiled_backward_pass_can_be_repeated_without_compiling_again(check)
 
 
 @linux_only
-@pytest.mark.slow
 def test_what_templates_import_leaves_no_thread_or_process_even_with_no_cpp_compiler():
     code = (
         "import psutil, sweeps.harness.compiler; me = psutil.Process();"

@@ -43,7 +43,6 @@ def commit_builds(repository, command):
     return CommitBuilds(commits, command, Path("made"), repository.parent / "work", print)
 
 
-@pytest.mark.slow
 def test_bisect_builds_commits_and_skips_those_that_do_not_build_or_load(project, repository):
     project.define(builds.BENCHMARK, builds.MEASURE, cases=[{"grid": {"kind": ["slows", "no"]}}])
     case_id = case(kind="slows").case_id

@@ -59,7 +59,6 @@ def printed(row):
     return json.loads(row["log"].splitlines()[0])
 
 
-@pytest.mark.slow_on_ray
 def test_arms_get_the_same_inputs_node_and_cores_and_a_template_each_round(paired):
     for old, new in pairs(paired, "slows"):
         assert (old["arm"], new["arm"], new["arm_params"]) == ("old", "new", '{"delay":0.02}')
@@ -71,7 +70,6 @@ def test_arms_get_the_same_inputs_node_and_cores_and_a_template_each_round(paire
 
 
 @linux_only
-@pytest.mark.slow_on_ray
 def test_arms_alternate_in_random_order_while_the_waiting_one_is_stopped(paired):
     for pair in pairs(paired, "watches"):
         calls = sorted(
@@ -86,7 +84,6 @@ def test_arms_alternate_in_random_order_while_the_waiting_one_is_stopped(paired)
         assert seen.count("True") > len(seen) / 2
 
 
-@pytest.mark.slow_on_ray
 def test_submit_leads_with_verdicts_and_compare_repeats_them(paired):
     assert "1 slower" in paired.output
     lines = {line["params"]["kind"]: line for line in paired.json("compare", "latest", expect=1)}
@@ -98,7 +95,6 @@ def test_submit_leads_with_verdicts_and_compare_repeats_them(paired):
     ]
 
 
-@pytest.mark.slow_on_ray
 def test_reports_are_written_and_their_repro_command_works(paired):
     paired.sweep(
         "compare", "latest", "-o", "r.md", "-o", "r.html", "--fail-on-regression", expect=3
@@ -150,7 +146,6 @@ def test_a_gate_does_not_pass_on_one_round_and_a_replaced_param_is_named(project
     assert "cannot pass" in project.sweep("compare", "--fail-on-regression", expect=2).stderr
 
 
-@pytest.mark.slow
 def test_two_runs_are_compared_by_case_and_called_unpaired(tmp_path):
     project = Project(tmp_path)
     code = "import os, time\ndef bench(n): return lambda: time.sleep(float(os.environ['DELAY']))"
@@ -167,7 +162,6 @@ def test_two_runs_are_compared_by_case_and_called_unpaired(tmp_path):
     assert "needs arms" in project.submit("--fail-on-regression", expect=2).stderr
 
 
-@pytest.mark.slow
 def test_a_slowdown_planted_in_one_region_of_a_fuzzed_sweep_is_named(project):
     code = """
         from sweeps import make_tensor

@@ -68,7 +68,6 @@ def test_a_case_that_keeps_killing_its_agent_fails_and_the_others_finish(project
     assert "4 attempts" in project.rows_by("index")["killer"][0]["message"]
 
 
-@pytest.mark.slow
 def test_a_frozen_agent_is_replaced_and_its_trial_is_not_blamed(project):
     project.cases([0, 1, 2])
     project.hold.touch()
@@ -84,7 +83,6 @@ def test_a_frozen_agent_is_replaced_and_its_trial_is_not_blamed(project):
     assert [status for *_, status in outcomes(project)] == ["ok"] * 3
 
 
-@pytest.mark.slow
 def test_gpu_nodes_scaled_to_zero_are_asked_for_and_losing_the_last_exits_4(project, nodes):
     project.cases([0, 1], devices=["cpu", "cuda"], nodes={"wait": 200})
     driver = project.start("submit", "spec.yaml")

@@ -37,7 +37,6 @@ def test_gpu_cases_go_to_the_node_that_declares_a_gpu_one_at_a_time(cluster, tmp
     assert {row["node"][-8:] for row in project.rows()} == {cluster.cpu_node, cluster.gpu_node}
 
 
-@pytest.mark.slow
 def test_a_cluster_on_this_machine_is_found_and_a_gpu_that_torch_lacks_is_named(cluster, tmp_path):
     project = Project(tmp_path, env=cluster.env)
     project.define(NOTHING, devices=["cuda"], env={"CUDA_VISIBLE_DEVICES": "-1"})

@@ -191,7 +191,6 @@ def test_a_closed_pipe_changes_neither_the_run_nor_its_exit_code(project):
     assert len(project.rows()) == 1
 
 
-@pytest.mark.slow_on_ray
 def test_doctor_describes_each_node_and_measures_its_noise(new_project):
     project = new_project()
     reports = project.json("doctor")

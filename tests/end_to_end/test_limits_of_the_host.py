@@ -65,7 +65,6 @@ def test_trials_that_each_fit_in_memory_all_finish_and_one_that_cannot_is_oom(
 
 
 @two_cores
-@pytest.mark.slow
 def test_arms_that_do_not_fit_in_memory_together_run_back_to_back(project, small_memory):
     arms = {"a": {}, "b": {"env": {"B": "1"}}}
     project.define(EATER, {"max_rounds": 1}, cases=[{"grid": {"mib": [1, 650]}}], arms=arms)

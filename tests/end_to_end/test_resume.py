@@ -5,14 +5,11 @@ import subprocess
 import sys
 import time
 
-import pytest
-
 from tests.support.project import finish, linux_only, two_cores, wait_until
 
 NOTHING = "def bench(index): return lambda: None"
 
 
-@pytest.mark.slow_on_ray
 def test_a_driver_killed_midway_resumes_to_every_trial_exactly_once(new_project):
     project = new_project()
     project.define(NOTHING, {"min_time": 0}, cases=[{"grid": {"index": list(range(501))}}])
@@ -152,7 +149,6 @@ def test_cancel_a_time_budget_and_fail_fast_each_stop_a_run_that_can_go_on(proje
     assert [row["status"] for row in project.rows()] == ["ok"] * 8
 
 
-@pytest.mark.slow
 def test_a_suspended_driver_does_not_turn_trials_into_timeouts(project):
     begun = project.folder / "begun"
     code = f"""

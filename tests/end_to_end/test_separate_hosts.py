@@ -77,7 +77,6 @@ def test_a_detached_run_is_watched_cancelled_resumed_and_downloaded_from_a_lapto
     assert sorted(pq.read_table(laptop.folder / "all.parquet")["param_index"].to_pylist()) == [0, 1]
 
 
-@pytest.mark.slow
 def test_a_job_needs_the_clusters_token_and_a_store_that_lasts(hosts, tmp_path):
     project = Project(tmp_path, hosts.jobs_address, hosts.env)
     project.define("def bench(): return int")

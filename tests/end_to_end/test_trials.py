@@ -186,7 +186,6 @@ def misbehaved(new_project):
 
 @linux_only
 @pytest.mark.parametrize("kind", FAULTS)
-@pytest.mark.slow_on_ray
 def test_a_fault_costs_one_row_with_its_reason_and_log(misbehaved, kind):
     status, message, log = FAULTS[kind]
     [row] = misbehaved.rows_by("kind")[kind]
@@ -196,7 +195,6 @@ def test_a_fault_costs_one_row_with_its_reason_and_log(misbehaved, kind):
 
 
 @linux_only
-@pytest.mark.slow_on_ray
 def test_other_cases_are_unharmed_and_a_flood_is_only_cut_short(misbehaved):
     rows = misbehaved.rows_by("kind")
     assert [row["status"] for row in rows["behaves"] + rows["floods"]] == ["ok"] * 4
@@ -207,7 +205,6 @@ def test_other_cases_are_unharmed_and_a_flood_is_only_cut_short(misbehaved):
 
 
 @linux_only
-@pytest.mark.slow_on_ray
 def test_peak_memory_is_the_trials_own(misbehaved):
     rows = misbehaved.rows_by("kind")
     assert 190 < rows["allocates"][0]["peak_memory_bytes"] / 2**20 < 260
@@ -215,7 +212,6 @@ def test_peak_memory_is_the_trials_own(misbehaved):
 
 
 @linux_only
-@pytest.mark.slow_on_ray
 def test_no_trial_leaves_a_process_behind(misbehaved):
     strays = [int(row["log"].split()[1]) for row in misbehaved.rows()]
     assert len(strays) == len(FAULTS) + 6
@@ -223,7 +219,6 @@ def test_no_trial_leaves_a_process_behind(misbehaved):
 
 
 @linux_only
-@pytest.mark.slow_on_ray
 def test_failures_are_shown_as_they_happen_and_the_summary_fits_a_screen(misbehaved):
     progress, _, summary = misbehaved.output.partition("\n\n")
     assert "kind=raises (1 thread): ValueError: [/bold] went wrong" in progress
@@ -232,7 +227,6 @@ def test_failures_are_shown_as_they_happen_and_the_summary_fits_a_screen(misbeha
     assert "\x1b" not in misbehaved.output
 
 
-@pytest.mark.slow_on_ray
 def test_a_benchmark_that_cannot_be_loaded_fails_once_before_the_sweep(new_project):
     project = new_project()
     project.define("import no_such_module", cases=[{"grid": {"n": [1, 2, 3]}}])
@@ -287,7 +281,6 @@ def test_nothing_outlives_the_driver(new_project, how):
 
 
 @linux_only
-@pytest.mark.slow_on_ray
 def test_a_killed_template_costs_no_row_and_leaves_nothing(new_project):
     project = new_project()
     stray = project.folder / "stray"

@@ -126,8 +126,9 @@ def test_a_night_is_explained_and_names_the_versions_on_each_side(nights):
     assert night.explanation == [
         "slower when dtype=float64: 1.5x over 8 cases; the other 8 are the same"
     ]
-    versions = [build.torch_version for build in (*night.builds_before, *night.builds_after)]
-    assert versions == ["2.13.0", "2.14.0"]
+    for change in night.changes:
+        sides = [run.builds_of(change.series) for run in (change.before, change.first_changed)]
+        assert [each.build.torch_version for [each] in sides] == ["2.13.0", "2.14.0"]
 
 
 @pytest.mark.parametrize("count", [4, 12])

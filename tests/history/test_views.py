@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from orchestrator.cli.tracking import history
+from orchestrator.cli.history import history
 from orchestrator.model.errors import UsageError
 from orchestrator.reports.history import render_markdown
 from tests.history.nights import Nights, sized

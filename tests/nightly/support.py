@@ -8,8 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import yaml
 
-from orchestrator.nightly.file import load_nightly
-from orchestrator.nightly.nightly import Nightly
+from orchestrator.nightly.file import Nightly, load_nightly
 from orchestrator.store.runs import Store
 
 

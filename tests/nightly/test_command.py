@@ -9,7 +9,7 @@ import yaml
 from typer.testing import CliRunner
 
 from orchestrator.cli.app import app
-from orchestrator.nightly.turns import run_once
+from orchestrator.nightly.schedule import run_once
 from tests.nightly.support import make_nightly, webhook
 from tests.support.project import Project, finish, linux_only, wait_until
 

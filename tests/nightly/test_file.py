@@ -5,9 +5,10 @@ import pytest
 
 from orchestrator.model.errors import UsageError
 from orchestrator.nightly.file import load_nightly
-from orchestrator.nightly.optional import OptionalCases, why_never_applies
-from orchestrator.nightly.placeholders import fill
+from orchestrator.nightly.labels import fill
+from orchestrator.nightly.outcome import OptionalCases, why_never_applies
 from orchestrator.spec.loading import load_plan
+from orchestrator.spec.overrides import format_overrides
 from tests.support.project import REPOSITORY
 
 THREE_KEYS = 'schedule: "30 2 * * *"\ntimezone: America/New_York\nsweeps: [fft.yaml, stack.yaml]\n'
@@ -98,12 +99,25 @@ def test_the_braces_of_the_shell_are_left_alone():
 
 def test_set_keeps_the_spelling_of_text_and_has_its_placeholders_filled(tmp_path):
     line = "set: {env: {VERSION: 1.10, MASK: 010}, seed: 010, arms: {a: {python: '/b/{night}'}}}"
-    assert fill(load(tmp_path, f"{line}\n{THREE_KEYS}").set, {"night": "n1"}) == {
-        "env.VERSION": "1.10",
-        "env.MASK": "010",
-        "seed": 10,
-        "arms": {"a": {"python": "/b/n1"}},
-    }
+    values = fill(load(tmp_path, f"{line}\n{THREE_KEYS}").set, {"night": "n1"})
+    assert list(values) == ["env.VERSION", "env.MASK", "seed", "arms"]
+    spec = load_plan(CONFIGS / "stack.yaml", format_overrides(values | {"arms.b": {}})).spec
+    assert spec.env == {"VERSION": "1.10", "MASK": "010"}
+    assert (spec.seed, spec.arms["a"].python) == (10, "/b/n1")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["1.10", "010", "0x1F", "1e3", "!!float 5", "!!str 5", "'7'", "true", "null", "[1, 2.50]"],
+)
+def test_a_value_under_set_means_what_it_would_in_the_spec(tmp_path, text):
+    (tmp_path / "bench.py").touch()
+    for name, value in [("typed", text), ("blank", "0")]:
+        lines = f"benchmark: bench.py:f\ncases:\n- grid:\n    n: [{value}]\n"
+        (tmp_path / f"{name}.yaml").write_text(lines)
+    values = load(tmp_path, f"set:\n  cases.0.grid.n: [{text}]\n{THREE_KEYS}").set
+    overridden = load_plan(tmp_path / "blank.yaml", format_overrides(values))
+    assert overridden.cases == load_plan(tmp_path / "typed.yaml").cases
 
 
 @pytest.mark.parametrize(

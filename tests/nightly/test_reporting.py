@@ -5,10 +5,11 @@ from datetime import timedelta
 
 import pytest
 
-from orchestrator.api.child import Ending
+from orchestrator.model.errors import ExitCode
+from orchestrator.model.events import RunOutcome
 from orchestrator.nightly.nights import night_id_at
-from orchestrator.nightly.retention import expired_runs
-from orchestrator.nightly.turns import run_once
+from orchestrator.nightly.runner import expired_runs
+from orchestrator.nightly.schedule import run_once
 from tests.nightly.support import make_nightly
 from tests.support.stored import case, trial, write_run
 
@@ -75,17 +76,17 @@ def test_only_its_own_entry_excuses_a_sweep_that_cannot_start(tmp_path, clock):
 
 
 @pytest.mark.parametrize(
-    ("error", "state"),
+    ("error", "no_case_fits", "state"),
     [
-        ("No selected case can run here: each needs a GPU.", "skipped"),
-        ("Cannot load the benchmark on node1:\nSyntaxError", "broken"),
+        ("No selected case can run here: each needs a GPU.", True, "skipped"),
+        ("Cannot load the benchmark on node1:\nSyntaxError", False, "broken"),
     ],
 )
 def test_optional_cases_do_not_excuse_a_broken_benchmark(
-    tmp_path, clock, monkeypatch, error, state
+    tmp_path, clock, monkeypatch, error, no_case_fits, state
 ):
-    ending = Ending(2, None, False, error)
-    monkeypatch.setattr("orchestrator.nightly.sweeping.run_child", lambda *_, **__: ending)
+    outcome = RunOutcome("r1", "not_started", ExitCode.USAGE, error, no_case_fits)
+    monkeypatch.setattr("orchestrator.nightly.sweep.execute", lambda *_: outcome)
     night = run_once(make_nightly(tmp_path, sweeps=["example.yaml"], optional="n == 1"))
     assert night.sweeps[0].state == state
 

@@ -5,9 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from orchestrator.nightly.schedule import Schedule
-from orchestrator.nightly.scheduler import NightlyScheduler
-from orchestrator.nightly.turns import run_once
+from orchestrator.nightly.clock import Cron
+from orchestrator.nightly.schedule import NightlyScheduler, run_once
 from tests.nightly.support import make_nightly, utc
 
 NEW_YORK = "America/New_York"
@@ -25,7 +24,7 @@ def keep_schedule(nightly, clock, start, end):
 
 @pytest.fixture(autouse=True)
 def _long_sleeps(monkeypatch):
-    monkeypatch.setattr("orchestrator.nightly.scheduler._LONGEST_SLEEP_S", 1200)
+    monkeypatch.setattr("orchestrator.nightly.schedule._LONGEST_SLEEP_S", 1200)
 
 
 def once_at(nightly, clock, time, **options):
@@ -63,7 +62,7 @@ def test_a_timer_that_fires_in_both_passes_of_an_hour_gets_one_night(tmp_path, c
 @pytest.mark.parametrize("expression", ["30 1 * * *", "30 2 * * *", "0,30 1-3 * * *", "15 * * * *"])
 @pytest.mark.parametrize("day", ["2026-03-08", "2026-11-01"])
 def test_every_minute_of_a_change_of_the_clocks_agrees_on_the_times(expression, day):
-    schedule = Schedule(expression, NEW_YORK)
+    schedule = Cron(expression, NEW_YORK)
     later = schedule.times_after(utc(day) - timedelta(days=2))
     times = [next(later) for _ in range(100)]
     for now in (utc(day) + timedelta(minutes=minutes) for minutes in range(240, 720, 5)):

@@ -76,9 +76,8 @@ def coordinate(store, nodes, results_a_turn, trials):
     for _ in range(trials // results_a_turn):
         for _ in range(results_a_turn):
             node, task = running.popleft()
-            rows = recorder.label(
-                task.case, [next(results)], node=node, hardware=task.hardware, round=task.round
-            )
+            place = {"node": node, "hardware": task.hardware, "round": task.round}
+            rows = recorder.label(task.case, [next(results)], place)
             for finished in scheduler.finish(node, task, rows):
                 recorder.add(finished)
         deal()

@@ -1,6 +1,6 @@
 import json
 
-from orchestrator.cli.planning import plan
+from orchestrator.cli.plan import plan
 
 
 def test_plan_cuts_a_huge_param_and_can_list_one_case(tmp_path, capsys):

@@ -10,14 +10,15 @@ from rich.console import Console
 
 from orchestrator.cli.progress import ProgressDisplay
 from orchestrator.cluster.alone import ThisMachine
+from orchestrator.model.events import Progress, RunStarted, Tally
 from orchestrator.node import agent, tasks
 from orchestrator.node.messages import NodeLimits
 from orchestrator.node.topology import detect_topology
-from orchestrator.run import agent_pool, driver
-from orchestrator.run.loop import StopConditions, Stopped
-from orchestrator.run.order import new_order
+from orchestrator.run import agent_pool
+from orchestrator.run.driver import Driver
+from orchestrator.run.loop import Stopped
+from orchestrator.run.request import NewRun, RunRequest
 from orchestrator.spec.loading import load_plan
-from orchestrator.store.record import Tally
 from orchestrator.store.runs import Store
 from tests.support import fake_gpu_path
 from tests.support.project import wait_until
@@ -30,10 +31,11 @@ def submit(project, cluster=None, **stops):
     """Returns what the run printed."""
     shutil.copy(fake_gpu_path, project.folder)
     output = io.StringIO()
-    order = new_order(load_plan(project.folder / "spec.yaml"), {})
-    with contextlib.closing(ProgressDisplay(Console(file=output, width=200))) as display:
-        run = Store(project.store).run(order.run_id)
-        driver.submit(order, run, cluster or ThisMachine(), display, StopConditions(**stops))
+    work = NewRun.of(load_plan(project.folder / "spec.yaml"), {})
+    request = RunRequest(work, str(project.store), **stops)
+    with contextlib.closing(ProgressDisplay(Console(file=output, soft_wrap=True))) as display:
+        run = Store(project.store).run(work.run_id)
+        Driver(request, run, cluster or ThisMachine(), display).drive()
     return output.getvalue()
 
 
@@ -158,10 +160,9 @@ def test_a_node_whose_torch_is_replaced_runs_no_further_round(project):
     assert project.journalled() == 1
 
 
-def test_progress_counts_the_trials_from_before_a_resume(monkeypatch):
-    monkeypatch.setattr("orchestrator.cli.progress._PLAIN_LINE_EVERY_S", 0)
+def test_progress_counts_the_trials_from_before_a_resume():
     output = io.StringIO()
     display = ProgressDisplay(Console(file=output))
-    display.started("r1", Tally(unfinished=5, trials=70))
-    display.tick(Tally(unfinished=5, trials=75), left=25)
+    display(RunStarted("r1", Tally(unfinished=5, trials=70)))
+    display(Progress(Tally(unfinished=5, trials=75), trials_left=25, elapsed_s=60))
     assert "75%, 75 trials" in output.getvalue()

@@ -3,10 +3,11 @@
 from datetime import UTC, datetime
 
 from orchestrator.model.case import Case, canonical_json
+from orchestrator.model.events import Tally
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.recorder import Recorder
 from orchestrator.spec.model import Spec
-from orchestrator.store.record import RunRecord, Tally
+from orchestrator.store.record import RunRecord
 from orchestrator.store.runs import new_run_id
 
 BENCHMARK = "bench.py:bench"

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from orchestrator.analysis.estimate import ERROR_RATE
 from orchestrator.history.detection.levels import WINDOW, Indices, Levels, Mask, Split
@@ -123,7 +123,8 @@ class _Watch:
         measured = self._as_measured(rows, nights)
         # The machine's noise is no longer in doubt.
         p_values = measured._replace(error=own.split(rows, nights).error).p_values()
-        took_part = _discoveries(p_values) & (np.abs(measured.shift) > margin)
+        took_part = stats.false_discovery_control(p_values) <= _FALSE_DISCOVERIES
+        took_part &= np.abs(measured.shift) > margin
         took_part &= (measured.shift * shared.shift > 0) | (p_values * len(rows) < _NIGHTLY_RISK)
         for index, (row, count) in enumerate(zip(rows.tolist(), nights.tolist(), strict=True)):
             if took_part[index]:
@@ -194,12 +195,6 @@ def _least_shift(nights: Indices, margin: float) -> Floats:
 def _ramp_of(levels: Levels, row: int, nights: int) -> tuple[float, int]:
     values = levels.values[row, -levels.length[row] :]
     return fit_ramp(values / levels.noise[row, -nights - 1], nights)
-
-
-def _discoveries(p_values: Floats) -> Mask:
-    ordered = np.sort(p_values)
-    passing = ordered[ordered * len(ordered) <= _FALSE_DISCOVERIES * np.arange(1, len(ordered) + 1)]
-    return p_values <= float(passing.max(initial=-1.0))
 
 
 def _estimate(split: Split, index: int) -> Estimate:

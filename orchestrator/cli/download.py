@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console
 
-from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import completion, options
 from orchestrator.cli.output import make_console, plain
+from orchestrator.model.commands import DEFAULT_STORE
 from orchestrator.model.errors import UsageError
 from orchestrator.model.formatting import plural
 from orchestrator.model.labels import parse_labels

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import options
+from orchestrator.model.commands import DEFAULT_STORE
 
 
 def serve(

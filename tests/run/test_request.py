@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator.run.errand import Errand
-from orchestrator.run.order import Resumption, new_order
+from orchestrator.run.agent_config import make_agent_config
+from orchestrator.run.request import NewRun, Resume, RunRequest
 from orchestrator.spec.loading import load_plan
 
 FUNCTION = """
@@ -26,9 +26,10 @@ def test_the_head_gets_exactly_what_was_sent(tmp_path, spec):
     (tmp_path / "bench.py").touch()
     (tmp_path / "binary").write_bytes(bytes(range(256)))
     (tmp_path / "binary").chmod(0o700)
-    order = new_order(load_plan(tmp_path / "spec.yaml", tags=[], case_ids=[]), {"a": "b"})
-    for work in (order, Resumption(order.run_id, True, order.config)):
-        errand = Errand(work, "/store", True, False, 90.0, False)
-        arrived = Errand.decode(errand.encode())
-        assert arrived == errand
-        assert repr(arrived.work.config.arms) == repr(order.config.arms)  # as 1.0 == 1
+    plan = load_plan(tmp_path / "spec.yaml", tags=[], case_ids=[])
+    new, config = NewRun.of(plan, {"a": "b"}), make_agent_config(plan.spec, plan.path)
+    for work in (new, Resume(new.run_id, rerun_failed=True)):
+        request = RunRequest(work, "/store", strict=True, time_budget=90.0, config=config)
+        arrived = RunRequest.decode(request.encode())
+        assert arrived == request
+        assert repr(arrived.config.arms) == repr(config.arms)  # as 1.0 == 1

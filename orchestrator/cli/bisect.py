@@ -1,7 +1,6 @@
 """`sweep bisect`."""
 
 import secrets
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,12 +8,24 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console
 
-from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import options
-from orchestrator.cli.comparing import print_comparison
-from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
-from orchestrator.cli.planning import print_warnings, read_plan
-from orchestrator.model.errors import ExitCode, SweepError, UsageError
+from orchestrator.cli.compare import print_comparison
+from orchestrator.cli.output import (
+    make_console,
+    plain,
+    print_error,
+    print_json_lines,
+    print_warnings,
+)
+from orchestrator.model.commands import DEFAULT_STORE
+from orchestrator.model.errors import (
+    ExitCode,
+    SweepError,
+    UsageError,
+    describe_error,
+    exit_code_for,
+)
+from orchestrator.model.events import Event, LogLine, OnEvent
 
 if TYPE_CHECKING:
     from orchestrator.bisection.builds import Builds
@@ -78,7 +89,10 @@ def bisect(
     """
     if (commits is None) != (command is None) or (commits is not None and listed):
         raise UsageError("Either list the builds, or give both --commits and --build-command.")
-    planned = read_plan(spec, overrides, tags, None, cases)
+
+    from orchestrator.spec.loading import load_plan
+
+    planned = load_plan(spec, overrides or [], tags or [], case_ids=cases or [])
     if planned.spec.measure.max_rounds < 2:
         raise UsageError("A verdict takes two rounds or more. Raise `measure.max_rounds`.")
 
@@ -108,10 +122,10 @@ def bisect(
     else:
         builds = ListedBuilds(listed or [])
     label = secrets.token_hex(4)
-    chosen = [*(f"--tag={tag}" for tag in tags or []), *(f"--set={o}" for o in overrides or [])]
     # With one scope, the spec's `prepare` runs once for the whole search.
     scope = {"SWEEP_PREPARE_SCOPE": f"bisect-{label}"}
-    runs = PairedRuns(Store(store), spec, chosen, address, scope, _warnings_once(console))
+    on_event = _warnings_once(console)
+    runs = PairedRuns(Store(store), spec, overrides or [], address, scope, on_event, tags or [])
     arm_key = "binary" if planned.spec.is_binary else "python"
     measurer = Measurer(runs, builds, arm_key, settings, cases or [], label, show)
     search = Search(
@@ -122,7 +136,7 @@ def bisect(
 
     runs.store.storage.require_writable()  # before any build, which may take hours
     say(f"Running on {_describe(address)}")
-    print_warnings(planned)
+    print_warnings(planned.warnings)
     say(f"Searching {len(builds.names):,} builds, in runs with the label bisect={label}")
     finding = _run(search, builds)
     _conclude(console, finding, search, builds, store)
@@ -141,27 +155,27 @@ def _describe(address: str | None) -> str:
     return f"the Ray cluster at {jobs}, as jobs" if jobs else choose_cluster(address).description
 
 
-def _warnings_once(console: Console) -> Callable[[str], None]:
-    """Of all that the runs print, a search shows only what bears on their trustworthiness."""
+def _warnings_once(console: Console) -> OnEvent:
+    """Shows each warning once, and nothing else of what the runs report."""
     seen = set()
 
-    def echo(line: str) -> None:
-        if line.startswith(("Warning: ", "Leaving out ")) and line not in seen:
-            seen.add(line)
-            console.print(plain(line, "yellow"))
+    def show(event: Event) -> None:
+        if isinstance(event, LogLine) and event.is_warning and event not in seen:
+            seen.add(event)
+            console.print(plain(event.text, "yellow"))
 
-    return echo
+    return show
 
 
 def _run(search: "Search", builds: "Builds") -> "Finding":
     try:
         return search.run()
     except (KeyboardInterrupt, SweepError) as error:
-        print_error(str(error) or "Interrupted.")
+        print_error(describe_error(error))
         if search.bounds:
             fast, slow = (builds.names[place] for place in search.bounds)
             print_error(f"The search did not finish. To go on, search from {fast} to {slow}.")
-        code = error.exit_code if isinstance(error, SweepError) else ExitCode.INTERRUPTED
+        code = exit_code_for(error)
         # Exit code 2 would say that nothing was run.
         raise typer.Exit(max(code, ExitCode.NOT_FINISHED) if search.bounds else code) from None
 

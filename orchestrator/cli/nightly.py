@@ -6,17 +6,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import options
-from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
-from orchestrator.cli.planning import print_warnings
+from orchestrator.cli.output import (
+    make_console,
+    print_error,
+    print_json_lines,
+    print_warnings,
+)
+from orchestrator.model.commands import DEFAULT_STORE, command_line
 from orchestrator.model.errors import ExitCode, UsageError
+from orchestrator.model.events import LogLine
 from orchestrator.model.formatting import plural
 from orchestrator.spec.shipped import locate
 
 if TYPE_CHECKING:
     from orchestrator.model.case import Case
-    from orchestrator.nightly.nightly import Nightly
+    from orchestrator.nightly.file import Nightly
     from orchestrator.nightly.nights import Night
 
 _NIGHTS_PREVIEWED = 3
@@ -69,15 +74,16 @@ def nightly(
     if fail_on_regression and not (once or again):
         raise UsageError("--fail-on-regression needs --once, since a scheduler does not exit.")
 
+    from orchestrator.cli.progress import ProgressDisplay
     from orchestrator.cluster.address import jobs_address
-    from orchestrator.nightly.nightly import Nightly
-    from orchestrator.nightly.scheduler import NightlyScheduler
-    from orchestrator.nightly.turns import run_once
-    from orchestrator.nightly.webhook import webhook_url
+    from orchestrator.nightly.digest import webhook_url
+    from orchestrator.nightly.file import Nightly
+    from orchestrator.nightly.schedule import NightlyScheduler, run_once
     from orchestrator.store.runs import Store
 
     console = make_console(stderr=as_json)
-    subject = Nightly(file, loaded, Store(store), address, lambda text: console.print(plain(text)))
+    display = ProgressDisplay(console)
+    subject = Nightly(file, loaded, Store(store), address, lambda t: display(LogLine(t)), display)
     try:
         webhook_url(loaded)
     except ValueError as error:
@@ -103,8 +109,7 @@ def nightly(
         words = ["nightly", str(file), *(["--once"] if once or again else [])]
         words += ["--address", address] if address else []
         print_error(
-            "Interrupted. The rows so far are saved. "
-            f"To resume: {options.command_line(store, *words)}"
+            f"Interrupted. The rows so far are saved. To resume: {command_line(store, *words)}"
         )
         raise typer.Exit(ExitCode.INTERRUPTED) from None
 
@@ -120,7 +125,7 @@ def _report(subject: "Nightly", night: "Night", as_json: bool) -> None:
 
 def _preview(subject: "Nightly", as_json: bool) -> ExitCode:
     from orchestrator.nightly import clock
-    from orchestrator.nightly.retention import expired_runs
+    from orchestrator.nightly.runner import expired_runs
 
     file, schedule, say = subject.file, subject.schedule, subject.say
     due = list(islice(schedule.times_after(clock.now()), _NIGHTS_PREVIEWED))
@@ -139,8 +144,8 @@ def _preview(subject: "Nightly", as_json: bool) -> ExitCode:
 
 def _check_sweeps(subject: "Nightly") -> list[str]:
     """Says how each spec stands, and returns those that would fail a night."""
-    from orchestrator.nightly.launch import plan_entry
-    from orchestrator.nightly.optional import why_never_applies
+    from orchestrator.nightly.outcome import why_never_applies
+    from orchestrator.nightly.sweep import plan_entry
 
     names: list[str] = []
     broken = []
@@ -157,7 +162,7 @@ def _check_sweeps(subject: "Nightly") -> list[str]:
             names.append(plan.name)
             cases = plural(len(plan.cases), "case") if plan.cases else "its benchmark's own cases"
             subject.say(f"{entry.spec}: {cases}")
-            print_warnings(plan)
+            print_warnings(plan.warnings)
             for text in (*entry.optional, *subject.file.optional):
                 cases_by_condition.setdefault(text, []).append(plan.cases)
     for text, planned in cases_by_condition.items():

@@ -1,4 +1,4 @@
-"""`sweep compare`, and the comparison that ends a run with arms."""
+"""`sweep compare`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console
 
-from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import options
 from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
+from orchestrator.model.commands import DEFAULT_STORE, command_line, repro_words
 from orchestrator.model.errors import ExitCode, UsageError
 
 if TYPE_CHECKING:
@@ -93,13 +93,7 @@ def _warn_of_unfinished(console: Console, runs: "list[StoredRun]") -> bool:
 
 
 def _repro(store: str) -> "Repro":
-    from orchestrator.model.arm import DEFAULT_ARM
-
-    def command(run_id: str, case_id: str, arm: str) -> str:
-        which = [] if arm == DEFAULT_ARM else ["--arm", arm]
-        return options.command_line(store, "repro", run_id, case_id, *which)
-
-    return command
+    return lambda *case: command_line(store, *repro_words(*case))
 
 
 def _write_report(comparison: "Comparison", repro: "Repro", path: Path) -> None:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console
 
-from orchestrator.api import DEFAULT_STORE
 from orchestrator.cli import options
 from orchestrator.cli.output import make_console, plain, print_json_lines, print_table
+from orchestrator.model.commands import DEFAULT_STORE, command_line
 from orchestrator.model.errors import UsageError
 from orchestrator.model.formatting import plural
 from orchestrator.model.labels import parse_labels
@@ -100,7 +100,7 @@ def _choose(found: "History", prefixes: list[str], store: str) -> "list[Series]"
 
     cases = {Case(series.case.case_id, "{}", "", 0) for series in found.series}
     label = ["--label", f"nightly={found.nightly}"] if found.other_nightlies else []
-    listing = options.command_line(store, "history", found.name, *label, "--all")
+    listing = command_line(store, "history", found.name, *label, "--all")
     wanted = {find_case(cases, prefix, listing).case_id for prefix in prefixes}
     return [series for series in found.series if series.case.case_id in wanted]
 
@@ -111,7 +111,7 @@ def _why_empty(found: "History", store: "Store") -> str:
         return f"No case of `{name}` has a time in its {plural(len(found.runs), 'run')}."
     names = sorted({record.name for _, record in store.select()})
     if name in names:
-        listing = options.command_line(store.location, "runs")
+        listing = command_line(store.location, "runs")
         reason = " ".join([*found.notes, "Check --since, --until and --label."])
         return f"No run of `{name}` makes a history. {reason} `{listing}` lists them."
     if not names:

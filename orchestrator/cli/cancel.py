@@ -1,0 +1,52 @@
+"""`sweep cancel`."""
+
+import time
+from typing import TYPE_CHECKING
+
+from orchestrator.cli import options
+from orchestrator.cli.output import make_console
+from orchestrator.model.commands import DEFAULT_STORE
+from orchestrator.model.errors import SweepError
+
+if TYPE_CHECKING:
+    from orchestrator.store.stored_run import StoredRun
+
+_CANCEL_PATIENCE_S = 60
+
+
+def cancel(
+    run: options.Run,
+    address: options.JobsAddress = None,
+    store: options.StoreLocation = DEFAULT_STORE,
+) -> None:
+    """Stop a run that is under way. Its rows are kept, and `resume` can finish it.
+
+    Example: `sweep cancel latest`
+    """
+    from orchestrator.run.job import find_job
+    from orchestrator.store.runs import Store
+
+    console = make_console()
+    if address:
+        jobs, job_id = find_job(run, address, store)
+        console.print(f"Job {job_id} {'is stopped' if jobs.stop(job_id) else 'had already ended'}.")
+        return
+    stored = Store(store).find(run)
+    if (state := stored.state()) != "running":
+        console.print(f"Run {stored.run_id} is {state}, so there is nothing to cancel.")
+        return
+    if stored.read_record().job:  # Its store may be one that we can only read.
+        jobs, job_id = find_job(stored.run_id, None, store)
+        jobs.stop(job_id)
+    else:
+        stored.cancel()
+    console.print(f"Run {stored.run_id} is {_state_once_stopped(stored)}.")
+
+
+def _state_once_stopped(run: "StoredRun") -> str:
+    deadline = time.monotonic() + _CANCEL_PATIENCE_S
+    while (state := run.state()) == "running":
+        if time.monotonic() > deadline:
+            raise SweepError(f"Run {run.run_id} has not stopped yet. Is its driver suspended?")
+        time.sleep(0.1)
+    return state

@@ -1,0 +1,42 @@
+"""`sweep resume`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.model.commands import DEFAULT_STORE
+
+if TYPE_CHECKING:
+    pass
+
+
+def resume(
+    run: options.Run,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Also run the failed cases again.")
+    ] = False,
+    address: options.Address = None,
+    detach: options.Detach = False,
+    store: options.StoreLocation = DEFAULT_STORE,
+    strict: options.Strict = False,
+    fail_fast: options.FailFast = False,
+    time_budget: options.TimeBudget = None,
+    fail_on_regression: options.FailOnRegression = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run only what a run is missing, from its stored spec.
+
+    Example: `sweep resume latest --failed`
+    """
+    from orchestrator.cli.execution import execute_and_exit
+    from orchestrator.run.request import Resume, RunRequest
+    from orchestrator.spec.model import Spec
+    from orchestrator.store.runs import Store
+
+    stored = Store(store).find(run)
+    work = Resume(stored.run_id, failed)
+    request = RunRequest(
+        work, store, address, detach, strict, fail_fast, time_budget, fail_on_regression
+    )
+    execute_and_exit(request, Spec.model_validate(stored.read_record().spec), as_json=as_json)

@@ -1,0 +1,17 @@
+"""`sweep schema`."""
+
+import json
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    pass
+
+
+def schema() -> None:
+    """Print the JSON Schema of a spec, for editors.
+
+    Example: `sweep schema > spec.schema.json`
+    """
+    from orchestrator.spec.model import json_schema
+
+    print(json.dumps(json_schema(), indent=2))

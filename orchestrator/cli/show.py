@@ -1,0 +1,50 @@
+"""`sweep show`."""
+
+import json
+
+from orchestrator.cli import options
+from orchestrator.cli.output import (
+    make_console,
+    print_json_lines,
+)
+from orchestrator.model.commands import DEFAULT_STORE
+from orchestrator.model.errors import UsageError
+
+_LISTED_CASES = 500
+
+
+def show(
+    run: options.Run = "latest",
+    tags: options.Tags = None,
+    store: options.StoreLocation = DEFAULT_STORE,
+    everything: options.Everything = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show each case's time: the median of its rounds, and the spread between them.
+
+    Example: `sweep show latest --tag awkward`
+    """
+    from orchestrator.cli.views import describe_tally, print_cases
+    from orchestrator.results.reading import read_summary
+    from orchestrator.store.runs import Store
+
+    stored = Store(store).find(run)
+    cases = read_summary(stored).to_pylist(maps_as_pydicts="strict")
+    if tags:
+        cases = [case for case in cases if set(tags).intersection(case["tags"])]
+        if not cases:
+            raise UsageError(
+                f"No recorded case of {stored.run_id} has the tag {' or '.join(tags)}."
+            )
+    console = make_console(stderr=as_json)
+    if as_json:
+        print_json_lines({**case, "params": json.loads(case["params"])} for case in cases)
+    else:
+        print_cases(console, cases if everything else cases[:_LISTED_CASES])
+        if not everything and len(cases) > _LISTED_CASES:
+            console.print(
+                f"... and {len(cases) - _LISTED_CASES:,} more; --all or --json lists them"
+            )
+    console.print(
+        f"Run {stored.run_id}, {stored.state()}: {describe_tally(stored.read_record().tally)}"
+    )

@@ -1,0 +1,60 @@
+"""`sweep status`."""
+
+from orchestrator.cli import options
+from orchestrator.cli.output import (
+    make_console,
+    plain,
+    print_json_lines,
+)
+from orchestrator.model.commands import DEFAULT_STORE, command_line
+from orchestrator.model.formatting import format_params, plural
+
+
+def status(
+    run: options.Run = "latest",
+    store: options.StoreLocation = DEFAULT_STORE,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say how a run stands, and where it came from.
+
+    Example: `sweep status latest`
+    """
+    from orchestrator.cli.views import describe_tally, describe_time
+    from orchestrator.model.arm import DEFAULT_ARM
+    from orchestrator.store.runs import Store
+
+    stored = Store(store).find(run)
+    state, record = stored.state(), stored.read_record()
+    if as_json:
+        print_json_lines([record.overview(state)])
+        return
+    as_job = ["--detach", "--address", record.job.address] if record.job else []
+    facts = [
+        ("Run", record.run_id),
+        ("State", state),
+        ("Because", state == "interrupted" and record.stop_reason),
+        ("Cases", f"{describe_tally(record.tally)} ({plural(record.tally.trials, 'trial')})"),
+        ("Sweep", f"{record.name}, from {record.spec_path}"),
+        ("Labels", format_params(record.labels)),
+        ("Revision", record.revision),
+        ("Started", f"{record.created_at.astimezone():%Y-%m-%d %H:%M:%S %Z}"),
+        ("Took", describe_time(record)),
+        ("Ran on", record.cluster),
+        ("Job", record.job and f"{record.job.submission_id} at {record.job.address}"),
+        *(
+            ("Node", f"{node}: {'; '.join(each.hardware for each in offers)}")
+            for node, offers in record.nodes.items()
+        ),
+        *(
+            ("Software", each if arm == DEFAULT_ARM else f"{arm}: {each}")
+            for arm, builds in record.software.items()
+            for each in builds
+        ),
+        ("Dataset", state == "finished" and stored.dataset_location),
+        (
+            "Next",
+            state not in ("running", "finished")
+            and command_line(store, "resume", record.run_id, *as_job),
+        ),
+    ]
+    make_console().print(plain("\n".join(f"{name:<9} {fact}" for name, fact in facts if fact)))

@@ -1,0 +1,46 @@
+"""`sweep submit`."""
+
+from typing import TYPE_CHECKING
+
+from orchestrator.cli import options
+from orchestrator.cli.output import print_warnings
+from orchestrator.model.commands import DEFAULT_STORE
+from orchestrator.model.labels import parse_labels
+
+if TYPE_CHECKING:
+    pass
+
+
+def submit(
+    spec: options.SpecPath,
+    tags: options.Tags = None,
+    cases: options.Cases = None,
+    overrides: options.Overrides = None,
+    arms: options.Arms = None,
+    labels: options.Labels = None,
+    address: options.Address = None,
+    detach: options.Detach = False,
+    store: options.StoreLocation = DEFAULT_STORE,
+    strict: options.Strict = False,
+    fail_fast: options.FailFast = False,
+    time_budget: options.TimeBudget = None,
+    fail_on_regression: options.FailOnRegression = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run a sweep, merge its results, and print a summary.
+
+    Example: `sweep submit configs/fft.yaml --arm main=../main/.venv --arm mine=.venv`
+    """
+    from orchestrator.spec.loading import load_plan
+
+    plan = load_plan(spec, overrides or [], tags or [], arms or [], cases or [])
+
+    from orchestrator.cli.execution import execute_and_exit
+    from orchestrator.run.request import NewRun, RunRequest
+
+    work = NewRun.of(plan, parse_labels(labels))
+    request = RunRequest(
+        work, store, address, detach, strict, fail_fast, time_budget, fail_on_regression
+    )
+    print_warnings(plan.warnings)
+    execute_and_exit(request, plan.spec, as_json=as_json)

@@ -1,0 +1,85 @@
+"""Says what to run. A request is made where the spec is, and can travel to another process."""
+
+import json
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import ConfigDict, TypeAdapter
+
+from orchestrator.model.commands import command_line
+from orchestrator.model.errors import UsageError
+from orchestrator.model.events import RayJob
+from orchestrator.node.messages import AgentConfig
+from orchestrator.spec.loading import Plan
+from orchestrator.spec.shipped import sweep_version
+from orchestrator.store.runs import new_run_id
+
+
+@dataclass(frozen=True)
+class NewRun:
+    run_id: str
+    created_at: datetime
+    plan: Plan
+    labels: dict[str, str]
+    revision: str | None
+
+    @classmethod
+    def of(cls, plan: Plan, labels: Mapping[str, str]) -> "NewRun":
+        now = datetime.now(UTC)
+        return cls(new_run_id(now), now, plan, dict(labels), _git_revision(plan.path.parent))
+
+
+@dataclass(frozen=True)
+class Resume:
+    run_id: str
+    rerun_failed: bool = False
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    __pydantic_config__ = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    work: NewRun | Resume
+    store: str
+    address: str | None = None
+    # As the options of `sweep submit`:
+    detach: bool = False
+    strict: bool = False
+    fail_fast: bool = False
+    time_budget: float | None = None
+    fail_on_regression: bool = False
+    # `execute` fills these in for a job, since the head cannot read the spec's folder.
+    config: AgentConfig | None = None
+    job: RayJob | None = None
+
+    @property
+    def resume_command(self) -> str:
+        address = self.job.address if self.job else self.address
+        words = ["resume", self.work.run_id, *(["--address", address] if address else [])]
+        return command_line(self.store, *words)
+
+    def encode(self) -> bytes:
+        return f"{json.dumps(sweep_version())}\n".encode() + TypeAdapter(RunRequest).dump_json(self)
+
+    @classmethod
+    def decode(cls, data: bytes) -> "RunRequest":
+        sender, _, body = data.partition(b"\n")
+        if json.loads(sender) != sweep_version():
+            raise UsageError(
+                f"The driver has sweep {sweep_version()}, but its request is from "
+                f"{json.loads(sender)}. Install the same version on both, or restart the sender."
+            )
+        return TypeAdapter(cls).validate_json(body)
+
+
+def _git_revision(folder: Path) -> str | None:
+    """Returns the commit of the checkout that holds the spec, if there is one."""
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        output = subprocess.check_output(command, cwd=folder, stderr=subprocess.DEVNULL, timeout=30)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return output.decode().strip()
