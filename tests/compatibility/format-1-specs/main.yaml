@@ -1,0 +1,3 @@
+schedule: "30 2 * * *"
+sweeps: [tracked.yaml]
+labels: {team: kernels}
