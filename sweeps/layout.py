@@ -1,8 +1,8 @@
-"""Tensors from the layouts that a spec gives or its fuzzer draws."""
+"""Reads structured params, and makes tensors from the layouts among them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -22,6 +22,15 @@ def is_layout(value: Any) -> bool:
             for axes in value.values()
         )
     )
+
+
+def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
+    """Applies `change` to each value inside a param's lists and mappings."""
+    if isinstance(value, list):
+        return [map_leaves(change, item) for item in value]
+    if isinstance(value, dict):
+        return {key: map_leaves(change, item) for key, item in value.items()}
+    return change(value)
 
 
 def with_defaults(layout: Layout) -> dict[str, list[int]]:

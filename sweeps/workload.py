@@ -1,7 +1,5 @@
 """What a benchmark returns when a bare callable does not say enough."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any

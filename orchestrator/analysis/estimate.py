@@ -52,7 +52,7 @@ def estimate_paired(log_ratios: Sequence[float], look_count: int) -> Estimate:
         return Estimate(center)
     winsorized = [kept[0]] * trim + kept + [kept[-1]] * trim
     variance = _sum_of_squares(winsorized) / (len(kept) * (len(kept) - 1))
-    return _student(center, variance, len(kept) - 1, look_count)
+    return student(center, variance, len(kept) - 1, look_count)
 
 
 def estimate_mean(log_ratios: Sequence[float]) -> Estimate:
@@ -60,7 +60,7 @@ def estimate_mean(log_ratios: Sequence[float]) -> Estimate:
     center = math.fsum(log_ratios) / count
     if count < 2:
         return Estimate(center)
-    return _student(center, _variance_of_mean(log_ratios), count - 1)
+    return student(center, _variance_of_mean(log_ratios), count - 1)
 
 
 def estimate_unpaired(baseline: Sequence[float], new: Sequence[float]) -> Estimate:
@@ -70,7 +70,7 @@ def estimate_unpaired(baseline: Sequence[float], new: Sequence[float]) -> Estima
         return Estimate(center)
     before, after = _variance_of_mean(baseline), _variance_of_mean(new)
     scale = before**2 / (len(baseline) - 1) + after**2 / (len(new) - 1)
-    return _student(center, before + after, (before + after) ** 2 / scale if scale else 1)
+    return student(center, before + after, (before + after) ** 2 / scale if scale else 1)
 
 
 def judge(estimate: Estimate, *, significant: bool, margin: float) -> Verdict:
@@ -82,7 +82,8 @@ def judge(estimate: Estimate, *, significant: bool, margin: float) -> Verdict:
     return Verdict.INCONCLUSIVE
 
 
-def _student(center: float, variance: float, freedom: float, look_count: int = 1) -> Estimate:
+def student(center: float, variance: float, freedom: float, look_count: int = 1) -> Estimate:
+    """Returns the t interval and p-value, with the error rate shared among the looks."""
     if variance == 0:
         return Estimate(center, center, center, 0.0 if center else 1.0)
     error = math.sqrt(variance)

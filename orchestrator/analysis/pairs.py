@@ -81,7 +81,7 @@ def judge_arms(
 
 
 def average_by_round(cases: Sequence[Mapping[int, float]]) -> list[float]:
-    """One value a round, averaged over the cases, since a round's cases share their noise.
+    """Averages the cases of each round, since they share their noise.
 
     Each case is centered first, so that one missing from a round does not move that round.
     """
@@ -128,6 +128,8 @@ def _result(arm_pairs: ArmPairs, pair: Pair, threshold: float, margin: float) ->
 
 
 def _unmeasured(arm_pairs: ArmPairs, pair: Pair) -> CaseResult:
+    verdict = Verdict.FAILED if pair.has_failed else Verdict.INCONCLUSIVE
+    result = CaseResult(pair.case, pair.hardware, verdict, arm_pairs.new)
     for row, side, label in (
         (pair.new.failure, arm_pairs.new, arm_pairs.new_label),
         (pair.baseline.failure, arm_pairs.baseline, arm_pairs.baseline_label),
@@ -136,12 +138,5 @@ def _unmeasured(arm_pairs: ArmPairs, pair: Pair) -> CaseResult:
     ):
         if row:
             message = f"{row['status']} in {label}: {row['message'] or 'no message'}"
-            verdict = Verdict.FAILED if pair.has_failed else Verdict.INCONCLUSIVE
-            skipped = not pair.has_failed
-            return CaseResult(
-                pair.case, pair.hardware, verdict, side, message=message, skipped=skipped
-            )
-    message = "no round was timed on both sides"
-    return CaseResult(
-        pair.case, pair.hardware, Verdict.INCONCLUSIVE, arm_pairs.new, message=message
-    )
+            return replace(result, subject=side, message=message, skipped=not pair.has_failed)
+    return replace(result, message="no round was timed on both sides")

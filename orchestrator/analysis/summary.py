@@ -11,42 +11,14 @@ from orchestrator.model.row import worst
 from orchestrator.store.schema import TRIALS
 
 _KEYS = ["run_id", "case_id", "hardware", "arm"]
-_OF_THE_CASE = [
-    "sweep",
-    "labels",
-    "benchmark",
-    "params",
-    "arm_params",
-    "tags",
-    "device",
-    "threads",
-    "timer",
-    "torch_version",
-    "revision",
-    "started_at",
-]
-_MEDIANS = [
-    "median_s",
-    "wall_s",
-    "device_s",
-    "first_call_s",
-    "peak_memory_bytes",
-    "extra_memory_bytes",
-]
+_OF_THE_CASE = ["sweep", "labels", "benchmark", "params", "arm_params", "tags", "device", "threads"]
+_OF_THE_CASE += ["timer", "torch_version", "revision", "started_at"]
+_MEDIANS = ["median_s", "wall_s", "device_s", "first_call_s"]
+_MEDIANS += ["peak_memory_bytes", "extra_memory_bytes"]
 # Only the first round pays for compiling, and one bad result is enough.
 _GREATEST = ["compile_s", "relative_error"]
-TRIAL_COLUMNS = [
-    *_KEYS,
-    *_OF_THE_CASE,
-    *_MEDIANS,
-    *_GREATEST,
-    "rates",
-    "status",
-    "message",
-    "flags",
-    "node",
-    *(name for name in Build._fields if name not in _OF_THE_CASE),
-]
+_OTHERS = ["rates", "status", "message", "flags", "node", *Build._fields]
+TRIAL_COLUMNS = list(dict.fromkeys([*_KEYS, *_OF_THE_CASE, *_MEDIANS, *_GREATEST, *_OTHERS]))
 
 CASES = pa.schema(
     [

@@ -1,21 +1,19 @@
-"""The builds to search: a list of the user's own, or commits that are built when needed."""
+"""Supplies the builds to search: the user's own, or commits that it builds when needed."""
 
 import fcntl
 import hashlib
 import os
 import shutil
-import subprocess
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Protocol
 
-import sweeps
 from orchestrator.bisection.git import Commit, check_out, environment_without_git
 from orchestrator.bisection.search import BrokenBuild
-from orchestrator.model.arm import Arm
 from orchestrator.model.errors import UsageError
 from orchestrator.node.template import tail_of
-from orchestrator.node.workspace import harness_command
+from orchestrator.node.workspace import start_shell
 from sweeps.harness.processes import describe_exit
 
 _LOG_LINES_SHOWN = 5
@@ -25,14 +23,14 @@ class Builds(Protocol):
     names: Sequence[str]  # oldest first
 
     def title(self, place: int) -> str:
-        """Its name, with whatever else helps a reader to know it."""
+        """Returns the build's name and, for a commit, its subject."""
 
     def path(self, place: int) -> str:
-        """What an arm runs. Raises BrokenBuild."""
+        """Returns the interpreter or binary that an arm runs. Raises BrokenBuild."""
 
 
 class ListedBuilds:
-    """They need not exist on this machine, as it is the nodes that run them."""
+    """The user's builds. They must exist on the nodes, but need not exist here."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
@@ -55,69 +53,53 @@ class ListedBuilds:
         return str(Path(found).expanduser().absolute())
 
 
+@dataclass
 class CommitBuilds:
-    def __init__(
-        self,
-        commits: Sequence[Commit],
-        command: str,
-        product: Path,
-        folder: Path,
-        say: Callable[[str], None],
-    ) -> None:
-        """`product` is what the command leaves in a commit's checkout."""
-        if product.is_absolute() or ".." in product.parts:
+    commits: Sequence[Commit]
+    command: str
+    product: Path  # what the command leaves in a commit's checkout
+    folder: Path
+    say: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        if self.product.is_absolute() or ".." in self.product.parts:
             raise UsageError(
-                f"--build-output {product}: give a path inside the checkout, such as .venv"
+                f"--build-output {self.product}: give a path inside the checkout, such as .venv"
             )
-        self.names: Sequence[str] = [commit.short for commit in commits]
-        self._commits = commits
-        self._command = command
-        self._product = product
-        self._folder = folder.absolute()
-        self._say = say
+        self.names: Sequence[str] = [commit.short for commit in self.commits]
 
     def title(self, place: int) -> str:
-        return f"{self.names[place]} ({self._commits[place].subject})"
+        return f"{self.names[place]} ({self.commits[place].subject})"
 
     def path(self, place: int) -> str:
-        commit = self._commits[place]
-        recipe = hashlib.sha256(os.fsencode(self._command)).hexdigest()[:8]
-        home = self._folder / f"{commit.sha[:12]}-{recipe}"
+        commit = self.commits[place]
+        recipe = hashlib.sha256(os.fsencode(self.command)).hexdigest()[:8]
+        home = self.folder.absolute() / f"{commit.sha[:12]}-{recipe}"
         home.mkdir(parents=True, exist_ok=True)
         checkout, done, log = home / "checkout", home / "done", home / "build.log"
         with (home / "lock").open("wb") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # Another search may be building the same commit.
-            if not (done.exists() and (checkout / self._product).exists()):
+            if not (done.exists() and (checkout / self.product).exists()):
                 done.unlink(missing_ok=True)
-                self._say(f"Building {self.title(place)}, with its output in {log}")
+                self.say(f"Building {self.title(place)}, with its output in {log}")
                 shutil.rmtree(checkout, ignore_errors=True)
                 check_out(commit, checkout)
                 self._build(commit, checkout, log, lock)
                 done.touch()
-        return str(checkout / self._product)
+        return str(checkout / self.product)
 
     def _build(self, commit: Commit, checkout: Path, log: Path, lock: IO[bytes]) -> None:
-        # The harness's shell ends, with all that it started, when we close its input or die.
-        shell = harness_command(Arm(), Path(sweeps.__file__).parents[1], "shell")
+        env = environment_without_git() | {"SWEEP_COMMIT": commit.sha}
         with (
             log.open("w+b") as output,
-            subprocess.Popen(
-                [*shell, self._command],
-                cwd=checkout,
-                env=environment_without_git() | {"SWEEP_COMMIT": commit.sha},
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                pass_fds=[lock.fileno()],
-                start_new_session=True,
-            ) as process,
+            start_shell(self.command, checkout, env, output, [lock.fileno()]) as process,
         ):
             if code := process.wait():
                 tail = "\n".join(tail_of(output).splitlines()[-_LOG_LINES_SHOWN:])
                 raise BrokenBuild(f"The build of {commit.short} {describe_exit(code)}: {tail}")
-        if not (checkout / self._product).exists():
+        if not (checkout / self.product).exists():
             raise BrokenBuild(
-                f"The build of {commit.short} left no {self._product} in {checkout}. "
+                f"The build of {commit.short} left no {self.product} in {checkout}. "
                 "Name what it makes with --build-output."
             )
 

@@ -101,7 +101,7 @@ class _Confirmation:
         return list(reruns.values())
 
     def _arms_for(self, changes: Sequence[Change]) -> tuple[ArmKeys, ArmKeys]:
-        """For one case, whose rerun counts for all its series."""
+        """Returns the arms that rerun one case. The result counts for all the case's series."""
         tonight = self._recorded(self._run_id)
         first, *others = (
             arms_between(self._recorded(c.before.run_id), tonight, c.series.hardware, c.series.arm)

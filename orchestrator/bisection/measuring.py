@@ -1,4 +1,4 @@
-"""The search's questions, answered by real paired runs."""
+"""Answers the search's questions with real paired runs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from orchestrator.spec.model import Spec
 
 
 def settings_of_arm(spec: Spec, name: str | None) -> dict[str, Any]:
-    """The builds replace the arms, but a slowdown may show only under one arm's settings."""
+    """Returns an arm's `env` and `params`, since a slowdown may show only with them."""
     if name in spec.arms:
         return spec.arms[name].model_dump(include={"env", "params"})
     if name is not None:

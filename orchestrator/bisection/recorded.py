@@ -62,5 +62,5 @@ def arms_between(
 
 
 def _without_env(installations: set[Installation]) -> set[Installation]:
-    """An arm can restore a build's `env`, but nothing else of it."""
+    """Drops `env` from each build, since an arm can set that again."""
     return {each._replace(build=each.build._replace(env=None)) for each in installations}

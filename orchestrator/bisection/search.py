@@ -5,7 +5,7 @@ its own finds it slower than its predecessor.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -106,7 +106,7 @@ class Search:
         """Each build meets the same baseline, so that small steps add up."""
         self.bounds = fast, slow = start, self.count - 1
         while left := sorted(set(range(fast + 1, slow)) - self.broken - self.undecided):
-            middle = _nearest(left, (fast + slow) / 2)
+            middle = min((abs(2 * place - fast - slow), place) for place in left)[1]
             try:
                 step = self.compare(start, middle, _ids(followed))
             except BrokenBuild as error:
@@ -138,10 +138,6 @@ class Search:
     def _skip(self, kind: set[int], place: int, reason: str) -> None:
         kind.add(place)
         self.on_skip(place, reason)
-
-
-def _nearest(places: Iterable[int], target: float) -> int:
-    return min(places, key=lambda place: abs(place - target))
 
 
 def _ids(results: Results) -> list[str]:

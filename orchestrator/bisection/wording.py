@@ -6,15 +6,14 @@ from typing import Any
 from orchestrator.bisection.builds import Builds
 from orchestrator.bisection.paired import MOST_CASES
 from orchestrator.bisection.search import Finding, Outcome, Search, Step
-from orchestrator.model.formatting import plural
+from orchestrator.model.formatting import format_counts, plural
 from orchestrator.reports.wording import CaseLabels, format_ratio, outcome_counts
 
 _NAMED = 8
 
 
 def step_line(step: Step, builds: Builds) -> str:
-    arm = step.comparison.arms[0]
-    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in outcome_counts(arm))
+    counts = format_counts(dict(outcome_counts(step.comparison.arms[0])))
     worst = next(iter(step.slower().values()), None)
     return (
         f"{builds.names[step.after]} against {builds.names[step.before]}: {counts}"

@@ -1,4 +1,4 @@
-"""The `sweep` command."""
+"""Builds the `sweep` command from the modules of its subcommands."""
 
 import logging
 import pkgutil
@@ -14,22 +14,20 @@ from orchestrator.model.errors import SweepError, describe_error, exit_code_for
 from orchestrator.spec.shipped import sweep_version
 
 
-def _without_types_of_switches(params: list[Any]) -> list[Any]:
-    """Typer writes `<bool>` after a switch, as if it took a value."""
-    for param in params:
-        if getattr(param, "is_flag", False):
-            param.metavar = ""
-    return params
+class _PlainSwitches:
+    """Removes the `<bool>` that Typer writes after a switch, as if it took a value."""
 
-
-class _Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
-        return _without_types_of_switches(super().get_params(ctx))
+        params: list[Any] = super().get_params(ctx)  # type: ignore[misc]
+        for switch in (param for param in params if getattr(param, "is_flag", False)):
+            switch.metavar = ""
+        return params
 
 
-class _Group(TyperGroup):
-    def get_params(self, ctx: Any) -> list[Any]:
-        return _without_types_of_switches(super().get_params(ctx))
+class _Command(_PlainSwitches, TyperCommand): ...
+
+
+class _Group(_PlainSwitches, TyperGroup): ...
 
 
 app = typer.Typer(

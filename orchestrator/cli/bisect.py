@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
 
 from orchestrator.cli import options
 from orchestrator.cli.compare import print_comparison
 from orchestrator.cli.output import (
+    Terminal,
     make_console,
-    plain,
     print_error,
     print_json_lines,
     print_warnings,
@@ -106,9 +105,7 @@ def bisect(
 
     settings = settings_of_arm(planned.spec, arm)
     console = make_console(stderr=as_json)
-
-    def say(text: str) -> None:
-        console.print(plain(text))
+    say = console.say
 
     def show(step: "Step") -> None:
         say(wording.step_line(step, builds))
@@ -131,7 +128,7 @@ def bisect(
     search = Search(
         len(builds.names),
         measurer.compare,
-        lambda place, why: console.print(plain(f"Skipping {builds.names[place]}: {why}", "yellow")),
+        lambda place, why: console.say(f"Skipping {builds.names[place]}: {why}", "yellow"),
     )
 
     runs.store.storage.require_writable()  # before any build, which may take hours
@@ -155,14 +152,14 @@ def _describe(address: str | None) -> str:
     return f"the Ray cluster at {jobs}, as jobs" if jobs else choose_cluster(address).description
 
 
-def _warnings_once(console: Console) -> OnEvent:
+def _warnings_once(console: Terminal) -> OnEvent:
     """Shows each warning once, and nothing else of what the runs report."""
     seen = set()
 
     def show(event: Event) -> None:
         if isinstance(event, LogLine) and event.is_warning and event not in seen:
             seen.add(event)
-            console.print(plain(event.text, "yellow"))
+            console.say(event.text, "yellow")
 
     return show
 
@@ -181,7 +178,7 @@ def _run(search: "Search", builds: "Builds") -> "Finding":
 
 
 def _conclude(
-    console: Console, finding: "Finding", search: "Search", builds: "Builds", store: str
+    console: Terminal, finding: "Finding", search: "Search", builds: "Builds", store: str
 ) -> None:
     from orchestrator.bisection import wording
 
@@ -191,6 +188,6 @@ def _conclude(
     console.print()
     print_comparison(console, replace(last.comparison, arms=arms), store)
     console.print()
-    console.print(plain(wording.headline(finding, builds), "bold"))
+    console.say(wording.headline(finding, builds), "bold")
     for caveat in wording.caveats(finding, search, builds):
-        console.print(plain(caveat, "yellow"))
+        console.say(caveat, "yellow")

@@ -1,15 +1,11 @@
 """`sweep cancel`."""
 
 import time
-from typing import TYPE_CHECKING
 
 from orchestrator.cli import options
 from orchestrator.cli.output import make_console
 from orchestrator.model.commands import DEFAULT_STORE
 from orchestrator.model.errors import SweepError
-
-if TYPE_CHECKING:
-    from orchestrator.store.stored_run import StoredRun
 
 _CANCEL_PATIENCE_S = 60
 
@@ -40,13 +36,9 @@ def cancel(
         jobs.stop(job_id)
     else:
         stored.cancel()
-    console.print(f"Run {stored.run_id} is {_state_once_stopped(stored)}.")
-
-
-def _state_once_stopped(run: "StoredRun") -> str:
     deadline = time.monotonic() + _CANCEL_PATIENCE_S
-    while (state := run.state()) == "running":
+    while (state := stored.state()) == "running":
         if time.monotonic() > deadline:
-            raise SweepError(f"Run {run.run_id} has not stopped yet. Is its driver suspended?")
+            raise SweepError(f"Run {stored.run_id} has not stopped yet. Is its driver suspended?")
         time.sleep(0.1)
-    return state
+    console.print(f"Run {stored.run_id} is {state}.")

@@ -1,20 +1,17 @@
 """`sweep compare`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
-from rich.console import Console
 
 from orchestrator.cli import options
-from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
+from orchestrator.cli.output import Terminal, make_console, print_error, print_json_lines
 from orchestrator.model.commands import DEFAULT_STORE, command_line, repro_words
+from orchestrator.model.comparison import Comparison
 from orchestrator.model.errors import ExitCode, UsageError
-
-if TYPE_CHECKING:
-    from orchestrator.model.comparison import Comparison
-    from orchestrator.reports.wording import Repro
-    from orchestrator.store.stored_run import StoredRun
+from orchestrator.reports import terminal
+from orchestrator.reports.wording import Repro
 
 
 def compare(
@@ -53,12 +50,14 @@ def compare(
             raise UsageError(f"The name {path.name} must end in .md or .html")
     runs = [Store(store).find(reference) for reference in (run, new_run) if reference]
     console = make_console(stderr=as_json)
-    unfinished = _warn_of_unfinished(console, runs)
+    unfinished = {run.run_id: state for run in runs if (state := run.state()) != "finished"}
+    for run_id, state in unfinished.items():
+        console.say(f"Run {run_id} is {state}, so these verdicts are provisional.", "yellow")
     comparison = compare_stored(runs, margin=margin, across_hardware=across_hardware)
     print_comparison(console, comparison, store, all_cases=everything)
     for path in outputs or []:
         _write_report(comparison, _repro(store), path)
-        console.print(plain(f"Wrote {path}"))
+        console.say(f"Wrote {path}")
     if as_json:
         print_json_lines(comparison.json_lines())
     if unfinished and fail_on_regression:  # A gate must not pass on cases that it never saw.
@@ -67,14 +66,12 @@ def compare(
 
 
 def print_comparison(
-    console: Console, comparison: "Comparison", store: str, *, all_cases: bool = False
+    console: Terminal, comparison: Comparison, store: str, *, all_cases: bool = False
 ) -> None:
-    from orchestrator.reports import terminal
-
     console.print(terminal.render(comparison, _repro(store), all_cases=all_cases), soft_wrap=False)
 
 
-def exit_code_of(comparison: "Comparison", *, fail_on_regression: bool) -> ExitCode:
+def exit_code_of(comparison: Comparison, *, fail_on_regression: bool) -> ExitCode:
     if fail_on_regression and comparison.has_regression:
         return ExitCode.REGRESSION
     if fail_on_regression and not comparison.could_show_regression:
@@ -83,20 +80,11 @@ def exit_code_of(comparison: "Comparison", *, fail_on_regression: bool) -> ExitC
     return ExitCode.CASE_FAILED if comparison.has_failure else ExitCode.DONE
 
 
-def _warn_of_unfinished(console: Console, runs: "list[StoredRun]") -> bool:
-    states = {run.run_id: state for run in runs if (state := run.state()) != "finished"}
-    for run_id, state in states.items():
-        console.print(
-            f"Run {run_id} is {state}, so these verdicts are provisional.", style="yellow"
-        )
-    return bool(states)
-
-
-def _repro(store: str) -> "Repro":
+def _repro(store: str) -> Repro:
     return lambda *case: command_line(store, *repro_words(*case))
 
 
-def _write_report(comparison: "Comparison", repro: "Repro", path: Path) -> None:
+def _write_report(comparison: Comparison, repro: Repro, path: Path) -> None:
     from orchestrator.reports import html, markdown
     from orchestrator.store.backends.files import atomic_write
 

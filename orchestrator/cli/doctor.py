@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.output import make_console, plain, print_json_lines
+from orchestrator.cli.output import make_console, print_json_lines
+from orchestrator.cli.progress import ProgressDisplay
 from orchestrator.model.formatting import format_bytes, plural
 
 
@@ -24,24 +25,23 @@ def doctor(
 
     Example: `sweep doctor --address head:6379`
     """
-    from orchestrator.cli.progress import ProgressDisplay
     from orchestrator.cluster.address import choose_cluster
     from orchestrator.run.doctor import examine
 
     console = make_console(stderr=as_json)
     cluster = choose_cluster(address)
-    console.print(plain(f"Examining {cluster.description}"))
+    console.say(f"Examining {cluster.description}")
     reports = examine(cluster, ProgressDisplay(console))
     if as_json:
         print_json_lines(reports)
         return
     for report in reports:
-        console.print(plain(f"\n{report['node']}", "bold"))
+        console.say(f"\n{report['node']}", "bold")
         for name, fact in _facts(report):
-            console.print(plain(f"  {name:<9} {fact}", "yellow" if name == "Advice" else ""))
+            console.say(f"  {name:<9} {fact}", "yellow" if name == "Advice" else "")
     if len({report["torch_version"] for report in reports}) > 1:
-        console.print(
-            "\nThe nodes have different versions of torch. Install one everywhere.", style="yellow"
+        console.say(
+            "\nThe nodes have different versions of torch. Install one everywhere.", "yellow"
         )
 
 

@@ -2,21 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
-from rich.console import Console
 
-from orchestrator.cli import completion, options
-from orchestrator.cli.output import make_console, plain
+from orchestrator.cli import options
+from orchestrator.cli.output import make_console
 from orchestrator.model.commands import DEFAULT_STORE
 from orchestrator.model.errors import UsageError
 from orchestrator.model.formatting import plural
 from orchestrator.model.labels import parse_labels
-
-if TYPE_CHECKING:
-    from orchestrator.store.runs import Listed
-    from orchestrator.store.stored_run import StoredRun
 
 
 def download(
@@ -34,7 +29,7 @@ def download(
         typer.Argument(
             metavar="[RUN...]",
             help="Ids, unique prefixes, or `latest`. Or choose by name, days and labels.",
-            autocompletion=completion.runs,
+            autocompletion=options.complete_run,
         ),
     ] = None,
     name: options.SweepName = None,
@@ -67,16 +62,18 @@ def download(
     from orchestrator.store.export import export
     from orchestrator.store.pytorch_dashboard import export_pytorch_dashboard
     from orchestrator.store.runs import Selection, Store
-    from orchestrator.store.stored_run import RECORD
+    from orchestrator.store.stored_run import RECORD, StoredRun
 
     selection = Selection(name, since, until, parse_labels(labels))
     stored = find_runs(Store(store), runs or [], selection)
     if (output.parent / RECORD).exists():
         raise UsageError(f"{output} is inside a run's folder. Write it somewhere else.")
     console = make_console(stderr=True)
-    _warn_of_unfinished(console, stored)
+    for run, record in stored:
+        if (state := run.state(record)) != "finished":
+            console.say(f"Run {run.run_id} is {state}, so these are its rows so far.", "yellow")
 
-    def with_bar(each: "Sequence[StoredRun]") -> "Iterator[StoredRun]":
+    def with_bar(each: Sequence[StoredRun]) -> Iterator[StoredRun]:
         hidden = not console.is_terminal
         yield from track(each, "Merging runs", console=console, transient=True, disable=hidden)
 
@@ -88,12 +85,4 @@ def download(
     else:
         written = plural(export_pytorch_dashboard(stored, output), "dashboard record")
     of_runs = f" of {len(stored):,} runs" if len(stored) > 1 else ""
-    make_console().print(plain(f"Wrote {written}{of_runs} to {output}"))
-
-
-def _warn_of_unfinished(console: Console, listed: "Sequence[Listed]") -> None:
-    for run, record in listed:
-        if (state := run.state(record)) != "finished":
-            console.print(
-                f"Run {run.run_id} is {state}, so these are its rows so far.", style="yellow"
-            )
+    make_console().say(f"Wrote {written}{of_runs} to {output}")

@@ -3,12 +3,12 @@
 import typer
 
 from orchestrator.cli.output import make_console, print_lines
+from orchestrator.cli.progress import PLAIN_LINE_EVERY_S
 from orchestrator.model.events import Event, Progress
 
 
 def drive(request_file: typer.FileBinaryRead) -> None:
     from orchestrator.cli.execution import report
-    from orchestrator.cli.progress import PLAIN_LINE_EVERY_S
     from orchestrator.run.execute import execute
     from orchestrator.run.remote import encode_event
     from orchestrator.run.request import RunRequest

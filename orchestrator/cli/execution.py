@@ -5,11 +5,10 @@ from dataclasses import asdict
 from typing import NoReturn
 
 import typer
-from rich.console import Console
 
 from orchestrator.cli import views
 from orchestrator.cli.compare import exit_code_of, print_comparison
-from orchestrator.cli.output import make_console, plain, print_error, print_json_lines
+from orchestrator.cli.output import Terminal, make_console, print_error, print_json_lines
 from orchestrator.cli.progress import ProgressDisplay
 from orchestrator.model.commands import command_line
 from orchestrator.model.errors import UsageError
@@ -41,7 +40,7 @@ def execute_and_exit(request: RunRequest, spec: Spec, *, as_json: bool) -> NoRet
     raise typer.Exit(outcome.exit_code)
 
 
-def report(request: RunRequest, outcome: RunOutcome, console: Console) -> RunOutcome:
+def report(request: RunRequest, outcome: RunOutcome, console: Terminal) -> RunOutcome:
     """Prints the summary or the error, and returns the outcome with the gate's exit code."""
     if outcome.is_reported:
         return outcome
@@ -64,7 +63,7 @@ def report(request: RunRequest, outcome: RunOutcome, console: Console) -> RunOut
     return outcome._replace(exit_code=code, is_reported=True)
 
 
-def _print_job_commands(console: Console, job: RayJob, run_id: str) -> None:
+def _print_job_commands(console: Terminal, job: RayJob, run_id: str) -> None:
     store = job.store if "://" in job.store else "http://HEAD:PORT"
     lines = [
         "It goes on without this machine.",
@@ -75,4 +74,4 @@ def _print_job_commands(console: Console, job: RayJob, run_id: str) -> None:
     ]
     if store != job.store:
         lines.append(f"{store} is where `sweep serve --store {job.store}` runs on the head.")
-    console.print(plain("\n".join(lines)))
+    console.say("\n".join(lines))

@@ -4,10 +4,10 @@ import difflib
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
 
 from orchestrator.cli import options
-from orchestrator.cli.output import make_console, plain, print_json_lines, print_table
+from orchestrator.cli.output import Terminal, make_console, print_json_lines, print_table
+from orchestrator.model.case import Case, find_case
 from orchestrator.model.commands import DEFAULT_STORE, command_line
 from orchestrator.model.errors import UsageError
 from orchestrator.model.formatting import plural
@@ -51,19 +51,19 @@ def history(
     console = make_console(stderr=as_json)
     console.print(view.overview(found))
     for note in found.notes:
-        console.print(plain(note, "yellow"))
+        console.say(note, "yellow")
     if as_json:
         print_json_lines(found.json_lines(chosen))
     elif cases:
         for series in chosen:
-            console.print(plain(f"\n{series.case.case_id}  {view.label(series, True)}", "bold"))
+            console.say(f"\n{series.case.case_id}  {view.label(series, True)}", "bold")
             rows = view.value_rows(found, series)
             print_table(console, view.VALUE_HEADERS, rows, right=["time"], wrapping=["build"])
     else:
         _print_all(console, found, everything)
 
 
-def _print_all(console: Console, found: "History", everything: bool) -> None:
+def _print_all(console: Terminal, found: "History", everything: bool) -> None:
     from orchestrator.reports import history_terminal as view
     from orchestrator.reports.history import most_notable
 
@@ -77,27 +77,20 @@ def _print_all(console: Console, found: "History", everything: bool) -> None:
         rows = view.change_rows(changes, names_hardware)
         print_table(console, view.CHANGE_HEADERS, rows, right=["ratio"], wrapping=["case"])
         if rest := len(night.changes) - len(changes):
-            _print_rest(console, plural(rest, "more change"))
-    if len(nights) < len(found.findings):
-        console.print()
-        _print_rest(console, plural(len(found.findings) - len(nights), "earlier night"))
+            console.say(f"… and {plural(rest, 'more change')} (--all)", "dim")
+    if rest := len(found.findings) - len(nights):
+        console.say(f"\n… and {plural(rest, 'earlier night')} (--all)", "dim")
     console.print()
     rows = view.series_rows(found, None if everything else _SERIES_SHOWN, names_hardware)
     print_table(console, view.SERIES_HEADERS, rows, right=["latest"], wrapping=["case"])
     if not everything and len(found.series) > _SERIES_SHOWN:
-        _print_rest(console, f"{len(found.series) - _SERIES_SHOWN:,} more series")
+        console.say(f"… and {len(found.series) - _SERIES_SHOWN:,} more series (--all)", "dim")
     runs = plural(min(len(found.runs), view.TREND_RUNS), "run")
     legend = f"A trend is the last {runs}; higher is slower. --case ID lists a series' times."
-    console.print(legend, style="dim")
-
-
-def _print_rest(console: Console, rest: str) -> None:
-    console.print(f"… and {rest} (--all)", style="dim")
+    console.say(legend, "dim")
 
 
 def _choose(found: "History", prefixes: list[str], store: str) -> "list[Series]":
-    from orchestrator.model.case import Case, find_case
-
     cases = {Case(series.case.case_id, "{}", "", 0) for series in found.series}
     label = ["--label", f"nightly={found.nightly}"] if found.other_nightlies else []
     listing = command_line(store, "history", found.name, *label, "--all")

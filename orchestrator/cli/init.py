@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.output import make_console, plain
+from orchestrator.cli.output import make_console
 from orchestrator.model.errors import UsageError
 
 _FILES = {"spec.yaml": "spec.yaml", "bench.py": "bench.py.txt"}
@@ -30,6 +30,6 @@ def init(
     except OSError as error:
         raise UsageError(f"Cannot write to {folder}: {error.strerror}") from None
     spec, benchmark = (folder / name for name in _FILES)
-    make_console().print(
-        plain(f"Wrote {spec} and {benchmark}. Next:\n  sweep submit {shlex.quote(str(spec))}")
+    make_console().say(
+        f"Wrote {spec} and {benchmark}. Next:\n  sweep submit {shlex.quote(str(spec))}"
     )

@@ -1,17 +1,13 @@
 """`sweep logs`."""
 
-import json
 from typing import Annotated
 
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.output import (
-    make_console,
-    plain,
-    print_json_lines,
-    status_text,
-)
+from orchestrator.cli.output import make_console, plain, print_json_lines, status_text
+from orchestrator.cli.progress import ProgressDisplay
+from orchestrator.model.arm import DEFAULT_ARM
 from orchestrator.model.commands import DEFAULT_STORE
 from orchestrator.model.errors import UsageError
 from orchestrator.model.formatting import brief_params
@@ -45,8 +41,7 @@ def logs(
 
     import pyarrow.compute as pc
 
-    from orchestrator.model.arm import DEFAULT_ARM
-    from orchestrator.store.dataset import trial_batches
+    from orchestrator.store.dataset import read_trials
     from orchestrator.store.runs import Store
 
     stored = Store(store).find(run)
@@ -56,11 +51,9 @@ def logs(
         else pc.field("status").isin(FAILURES)
     )
     columns = ["case_id", "params", "arm", "round", "node", "status", "message", "log"]
-    rows = [
-        row for batch in trial_batches(stored, columns) for row in batch.filter(wanted).to_pylist()
-    ]
+    rows = read_trials(stored, columns, wanted)
     if as_json:
-        print_json_lines({**row, "params": json.loads(row["params"])} for row in rows)
+        print_json_lines(rows)
         return
     console = make_console()
     if not rows:
@@ -72,15 +65,12 @@ def logs(
     for row in rows:
         arm = "" if row["arm"] == DEFAULT_ARM else f", arm {row['arm']}"
         place = f"round {row['round']}{arm}" + (f" on {row['node']}" if row["node"] else "")
-        console.print(
-            plain(f"{row['case_id']} {brief_params(json.loads(row['params']))}, {place}", "bold")
-        )
+        console.say(f"{row['case_id']} {brief_params(row['params'])}, {place}", "bold")
         console.print(status_text(row["status"]), plain(row["message"] or ""))
-        console.print(plain((row["log"] or "(no output)").rstrip() + "\n"))
+        console.say((row["log"] or "(no output)").rstrip() + "\n")
 
 
 def _print_driver_log(run: str, address: str | None, store: str) -> None:
-    from orchestrator.cli.progress import ProgressDisplay
     from orchestrator.run.job import find_job
     from orchestrator.run.remote import EventReader
 

@@ -7,20 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.output import (
-    make_console,
-    print_error,
-    print_json_lines,
-    print_warnings,
-)
+from orchestrator.cli.output import make_console, print_error, print_json_lines, print_warnings
+from orchestrator.cli.progress import ProgressDisplay
+from orchestrator.model.case import Case
 from orchestrator.model.commands import DEFAULT_STORE, command_line
 from orchestrator.model.errors import ExitCode, UsageError
-from orchestrator.model.events import LogLine
 from orchestrator.model.formatting import plural
 from orchestrator.spec.shipped import locate
 
 if TYPE_CHECKING:
-    from orchestrator.model.case import Case
     from orchestrator.nightly.file import Nightly
     from orchestrator.nightly.nights import Night
 
@@ -67,23 +62,20 @@ def nightly(
 
     Example: `sweep nightly configs/nightly.yaml --once`
     """
-    from orchestrator.nightly.file import load_nightly
+    from orchestrator.nightly.file import Nightly, load_nightly
 
     file = locate(file)
     loaded = load_nightly(file)
     if fail_on_regression and not (once or again):
         raise UsageError("--fail-on-regression needs --once, since a scheduler does not exit.")
 
-    from orchestrator.cli.progress import ProgressDisplay
     from orchestrator.cluster.address import jobs_address
     from orchestrator.nightly.digest import webhook_url
-    from orchestrator.nightly.file import Nightly
     from orchestrator.nightly.schedule import NightlyScheduler, run_once
     from orchestrator.store.runs import Store
 
     console = make_console(stderr=as_json)
-    display = ProgressDisplay(console)
-    subject = Nightly(file, loaded, Store(store), address, lambda t: display(LogLine(t)), display)
+    subject = Nightly(file, loaded, Store(store), address, console.say, ProgressDisplay(console))
     try:
         webhook_url(loaded)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""Arguments that several commands share."""
+"""Declares the arguments that several commands share, and their tab completion."""
 
 from datetime import date
 from pathlib import Path
@@ -6,9 +6,29 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import completion
+from orchestrator.model.commands import default_store
 from orchestrator.model.formatting import parse_duration
-from orchestrator.spec.shipped import locate
+from orchestrator.spec.shipped import locate, shipped_names
+
+_RUNS_OFFERED = 50
+
+
+def _complete_spec(incomplete: str) -> list[str]:
+    folder, slash, _ = incomplete.rpartition("/")
+    beside = sorted(Path(folder + slash).expanduser().glob("*"))
+    files = [path for path in beside if path.suffix in (".yaml", ".yml")]
+    # A folder is offered by its specs, since a shell would put a space after its bare name.
+    files += [spec for path in beside if path.name[0] != "." for spec in path.glob("*.y*ml")]
+    offers = [folder + slash + str(path.relative_to(beside[0].parent)) for path in files]
+    return [each for each in [*offers, *shipped_names()] if each.startswith(incomplete)]
+
+
+def complete_run(context: typer.Context, incomplete: str) -> list[str]:
+    """Lists only a store in a folder, since a key press should not wait for a network."""
+    store = context.params.get("store") or default_store()
+    found = sorted(path.parent.name for path in Path(store).expanduser().glob("r*/run.json"))
+    offers = [each for each in [*found, "latest"] if each.startswith(incomplete)]
+    return offers[-_RUNS_OFFERED:]
 
 
 def _duration(text: str) -> float:
@@ -36,13 +56,13 @@ SpecPath = Annotated[
         help="A YAML spec, or the name of one that comes with sweep, such as `fft`.",
         show_default=False,
         callback=_shipped_or_given,
-        autocompletion=completion.specs,
+        autocompletion=_complete_spec,
     ),
 ]
 Run = Annotated[
     str,
     typer.Argument(
-        metavar="RUN", help="An id, a unique prefix, or `latest`.", autocompletion=completion.runs
+        metavar="RUN", help="An id, a unique prefix, or `latest`.", autocompletion=complete_run
     ),
 ]
 StoreLocation = Annotated[

@@ -1,4 +1,4 @@
-"""Printing. Users' text goes out as text: never as markup, and never as terminal codes."""
+"""Prints text, tables and JSON. Users' text is never read as markup or as terminal codes."""
 
 import json
 import os
@@ -20,18 +20,21 @@ _UNLIMITED_WIDTH = 100_000
 _STATUS_STYLES = {"ok": "green", "finished": "green", "skipped": "yellow", "running": "cyan"}
 
 
-class _Console(Console):
+class Terminal(Console):
+    def say(self, text: str, style: str = "") -> None:
+        self.print(plain(text, style))
+
     def on_broken_pipe(self) -> None:
         _discard_output(self.file)
 
 
 def _discard_output(file: IO[str]) -> None:
-    """When `| head` has seen enough, the command still finishes and gives its true exit code."""
+    """Lets the command finish, with its true exit code, after `| head` closes the pipe."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
 
 
-def make_console(*, stderr: bool = False) -> Console:
-    console = _Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+def make_console(*, stderr: bool = False) -> Terminal:
+    console = Terminal(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = _UNLIMITED_WIDTH  # A pipe gets whole lines, for grep.
     return console
@@ -46,7 +49,7 @@ def status_text(status: str) -> Text:
 
 
 def print_error(message: str) -> None:
-    make_console(stderr=True).print(plain(message, "red"))
+    make_console(stderr=True).say(message, "red")
 
 
 def print_table(
@@ -102,4 +105,4 @@ def print_lines(lines: Iterable[str]) -> None:
 
 def print_warnings(warnings: Sequence[str]) -> None:
     for warning in warnings[:10]:
-        make_console(stderr=True).print(plain(f"Warning: {warning}", "yellow"))
+        make_console(stderr=True).say(f"Warning: {warning}", "yellow")

@@ -1,20 +1,12 @@
 """`sweep plan`."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from orchestrator.cli import options
-from orchestrator.cli.output import (
-    make_console,
-    plain,
-    print_json_lines,
-    print_table,
-    print_warnings,
-)
+from orchestrator.cli.output import make_console, print_json_lines, print_table, print_warnings
+from orchestrator.cli.progress import ProgressDisplay
+from orchestrator.model.case import with_parsed_params
 from orchestrator.model.formatting import brief_params, plural
-
-if TYPE_CHECKING:
-    pass
 
 _LISTED = 200
 
@@ -33,6 +25,7 @@ def plan(
     Example: `sweep plan configs/fft.yaml --tag awkward`
     """
     from orchestrator.run.agent_config import make_agent_config
+    from orchestrator.run.agent_pool import list_cases
     from orchestrator.spec.loading import load_plan
 
     planned = load_plan(spec, overrides or [], tags or [], arms or [], cases or [])
@@ -40,33 +33,17 @@ def plan(
     console = make_console(stderr=as_json)
     config = make_agent_config(planned.spec, planned.path)  # It checks the files to send.
     if not planned.cases:
-        from orchestrator.cli.progress import ProgressDisplay
-        from orchestrator.run.agent_pool import list_cases
-
         planned = planned.with_listing(list_cases(config, ProgressDisplay(console)))
     if as_json:
-        print_json_lines(
-            {
-                "case_id": case.case_id,
-                "params": case.params,
-                "device": case.device,
-                "threads": case.threads,
-                "tags": case.tags,
-            }
-            for case in planned.cases
-        )
+        print_json_lines(with_parsed_params(case.to_json()) for case in planned.cases)
     else:
         listed = planned.cases if everything else planned.cases[:_LISTED]
-        print_table(
-            console,
-            ["case", "device", "threads", "tags", "params"],
-            (
-                [c.case_id, c.device, str(c.threads), ",".join(c.tags), brief_params(c.params)]
-                for c in listed
-            ),
-            right={"threads"},
-            wrapping={"params"},
+        rows = (
+            [c.case_id, c.device, str(c.threads), ",".join(c.tags), brief_params(c.params)]
+            for c in listed
         )
+        headers = ["case", "device", "threads", "tags", "params"]
+        print_table(console, headers, rows, right={"threads"}, wrapping={"params"})
         if hidden := len(planned.cases) - len(listed):
             console.print(f"... and {hidden:,} more; --all or --json lists them")
     devices = Counter(case.device for case in planned.cases)
@@ -77,6 +54,4 @@ def plan(
         rounds = (
             f"{measure.rounds} to {measure.max_rounds} rounds of {', '.join(planned.spec.arms)}"
         )
-    console.print(
-        plain(f"{planned.name}: {plural(len(planned.cases), 'case')} ({by_device}), {rounds}")
-    )
+    console.say(f"{planned.name}: {plural(len(planned.cases), 'case')} ({by_device}), {rounds}")

@@ -1,11 +1,10 @@
 """Prints a run's events. Progress is a live bar, or else a plain line now and then."""
 
-from rich.console import Console
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from orchestrator.cli.output import plain, status_text
+from orchestrator.cli.output import Terminal, plain, status_text
 from orchestrator.model import events
 from orchestrator.model.formatting import format_duration, plural
 
@@ -15,7 +14,7 @@ _TRIALS_FOR_AN_ESTIMATE = 20  # The first few also pay for starting up.
 
 
 class ProgressDisplay:
-    def __init__(self, console: Console, *, live: bool = False) -> None:
+    def __init__(self, console: Terminal, *, live: bool = False) -> None:
         self._console = console
         # Drawn only on an event, since a refresh thread would compete with the trials.
         self._bar = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
@@ -26,12 +25,12 @@ class ProgressDisplay:
     def __call__(self, event: events.Event) -> None:
         match event:
             case events.Connecting(cluster):
-                self._print(f"Running on {cluster}")
+                self._console.say(f"Running on {cluster}")
             case events.WaitingForNodes(seconds):
-                self._print(f"Waiting up to {seconds:g} s for a node")
+                self._console.say(f"Waiting up to {seconds:g} s for a node")
             case events.RunStarted(run_id, tally):
                 self._trials_at_start, self._shown_s = tally.trials, 0.0
-                self._print(f"Run {run_id}: {plural(tally.unfinished, 'case')} to measure")
+                self._console.say(f"Run {run_id}: {plural(tally.unfinished, 'case')} to measure")
                 if self._is_live:
                     self._bar.start()
             case events.Progress():
@@ -39,13 +38,10 @@ class ProgressDisplay:
             case events.TrialFailed(status, text):
                 self._console.print(status_text(status), plain(text))
             case events.LogLine(text):
-                self._print(text)
+                self._console.say(text)
 
     def close(self) -> None:
         self._bar.stop()
-
-    def _print(self, text: str) -> None:
-        self._console.print(plain(text))
 
     def _show(self, progress: events.Progress) -> None:
         tally, left, elapsed_s = progress
@@ -62,4 +58,4 @@ class ProgressDisplay:
             line.add_row(ProgressBar(tally.trials + left, tally.trials, width=20), text)
             self._bar.update(line, refresh=True)
         else:
-            self._print(text)
+            self._console.say(text)

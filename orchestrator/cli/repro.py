@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.output import make_console, plain
+from orchestrator.cli.output import make_console
 from orchestrator.model.commands import DEFAULT_STORE
 from orchestrator.model.errors import ExitCode, UsageError
 from orchestrator.model.formatting import format_seconds, plural
@@ -43,12 +43,12 @@ def repro(
     if arm is not None and arm not in arms:
         raise UsageError(f"The run has no arm `{arm}`; {suggest(arm, arms)}")
     chosen_arm = config.arms[0] if arm is None else arms[arm]
-    console.print(plain(f"{chosen_arm.prefix}{record.benchmark} {chosen}"))
+    console.say(f"{chosen_arm.prefix}{record.benchmark} {chosen}")
     for path in changed_files(record, config):
-        console.print(plain(f"{path} has changed since the run; using it as it is now", "yellow"))
+        console.say(f"{path} has changed since the run; using it as it is now", "yellow")
     row = reproduce(config, chosen, chosen_arm, wrapper, console.print)
     if row["status"] != "ok":
-        console.print(plain(f"{row['status']}: {row['message']}", "red"))
+        console.say(f"{row['status']}: {row['message']}", "red")
         raise typer.Exit(ExitCode.DONE if row["status"] == "skipped" else ExitCode.CASE_FAILED)
     blocks = plural(len(row["samples_s"]), "block")
     if calls := row["calls_per_block"]:  # A binary may not say.

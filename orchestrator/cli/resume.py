@@ -1,14 +1,11 @@
 """`sweep resume`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from orchestrator.cli import options
 from orchestrator.model.commands import DEFAULT_STORE
-
-if TYPE_CHECKING:
-    pass
 
 
 def resume(

@@ -3,13 +3,7 @@
 from typing import Any
 
 from orchestrator.cli import options
-from orchestrator.cli.output import (
-    make_console,
-    plain,
-    print_json_lines,
-    print_table,
-    status_text,
-)
+from orchestrator.cli.output import make_console, print_json_lines, print_table, status_text
 from orchestrator.model.commands import DEFAULT_STORE
 from orchestrator.model.formatting import format_params
 from orchestrator.model.labels import parse_labels
@@ -30,7 +24,6 @@ def runs(
 
     Example: `sweep runs --store /data/sweeps`
     """
-    from orchestrator.cli.views import describe_tally, describe_time
     from orchestrator.store.runs import Selection, Store
 
     selection = Selection(name, since, until, parse_labels(labels))
@@ -43,24 +36,13 @@ def runs(
     console = make_console()
     if not stored:
         none = f"There are no runs in {store}. Start one with `sweep submit SPEC`."
-        console.print(plain(none if selection == Selection() else f"No run in {store} matches."))
+        console.say(none if selection == Selection() else f"No run in {store} matches.")
         return
     rows: list[list[Any]] = [
-        [
-            record.run_id,
-            record.name,
-            status_text(state),
-            describe_time(record),
-            describe_tally(record.tally),
-            format_params(record.labels),
-        ]
-        for state, record in listed
+        [r.run_id, r.name, status_text(state), r.took, str(r.tally), format_params(r.labels)]
+        for state, r in listed
     ]
-    print_table(
-        console,
-        ["run", "sweep", "state", "took", "cases", "labels"],
-        rows,
-        wrapping={"sweep", "cases", "labels"},
-    )
+    headers = ["run", "sweep", "state", "took", "cases", "labels"]
+    print_table(console, headers, rows, wrapping={"sweep", "cases", "labels"})
     if not everything and len(stored) > _LISTED_RUNS:
         console.print(f"... and {len(stored) - _LISTED_RUNS:,} more; --all lists them")

@@ -1,10 +1,6 @@
 """`sweep schema`."""
 
 import json
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    pass
 
 
 def schema() -> None:

@@ -29,8 +29,7 @@ def serve(
     Example: `SWEEP_TOKEN=secret sweep serve --host 0.0.0.0 --store s3://bench/results`
     """
     from orchestrator.store.backends.served import TOKEN_VARIABLE
-    from orchestrator.web.app import create_app
-    from orchestrator.web.server import address_of, listen, make_server
+    from orchestrator.web.app import address_of, create_app, listen, make_server
 
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     with listen(host, port, has_token=token is not None) as listener:

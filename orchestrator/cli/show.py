@@ -1,12 +1,8 @@
 """`sweep show`."""
 
-import json
-
 from orchestrator.cli import options
-from orchestrator.cli.output import (
-    make_console,
-    print_json_lines,
-)
+from orchestrator.cli.output import make_console, print_json_lines
+from orchestrator.model.case import with_parsed_params
 from orchestrator.model.commands import DEFAULT_STORE
 from orchestrator.model.errors import UsageError
 
@@ -24,7 +20,7 @@ def show(
 
     Example: `sweep show latest --tag awkward`
     """
-    from orchestrator.cli.views import describe_tally, print_cases
+    from orchestrator.cli.views import print_cases
     from orchestrator.results.reading import read_summary
     from orchestrator.store.runs import Store
 
@@ -38,13 +34,11 @@ def show(
             )
     console = make_console(stderr=as_json)
     if as_json:
-        print_json_lines({**case, "params": json.loads(case["params"])} for case in cases)
+        print_json_lines(map(with_parsed_params, cases))
     else:
         print_cases(console, cases if everything else cases[:_LISTED_CASES])
         if not everything and len(cases) > _LISTED_CASES:
             console.print(
                 f"... and {len(cases) - _LISTED_CASES:,} more; --all or --json lists them"
             )
-    console.print(
-        f"Run {stored.run_id}, {stored.state()}: {describe_tally(stored.read_record().tally)}"
-    )
+    console.print(f"Run {stored.run_id}, {stored.state()}: {stored.read_record().tally}")

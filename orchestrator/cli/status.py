@@ -1,11 +1,8 @@
 """`sweep status`."""
 
 from orchestrator.cli import options
-from orchestrator.cli.output import (
-    make_console,
-    plain,
-    print_json_lines,
-)
+from orchestrator.cli.output import make_console, print_json_lines
+from orchestrator.model.arm import DEFAULT_ARM
 from orchestrator.model.commands import DEFAULT_STORE, command_line
 from orchestrator.model.formatting import format_params, plural
 
@@ -19,8 +16,6 @@ def status(
 
     Example: `sweep status latest`
     """
-    from orchestrator.cli.views import describe_tally, describe_time
-    from orchestrator.model.arm import DEFAULT_ARM
     from orchestrator.store.runs import Store
 
     stored = Store(store).find(run)
@@ -29,16 +24,17 @@ def status(
         print_json_lines([record.overview(state)])
         return
     as_job = ["--detach", "--address", record.job.address] if record.job else []
+    resume = command_line(store, "resume", record.run_id, *as_job)
     facts = [
         ("Run", record.run_id),
         ("State", state),
         ("Because", state == "interrupted" and record.stop_reason),
-        ("Cases", f"{describe_tally(record.tally)} ({plural(record.tally.trials, 'trial')})"),
+        ("Cases", f"{record.tally} ({plural(record.tally.trials, 'trial')})"),
         ("Sweep", f"{record.name}, from {record.spec_path}"),
         ("Labels", format_params(record.labels)),
         ("Revision", record.revision),
         ("Started", f"{record.created_at.astimezone():%Y-%m-%d %H:%M:%S %Z}"),
-        ("Took", describe_time(record)),
+        ("Took", record.took),
         ("Ran on", record.cluster),
         ("Job", record.job and f"{record.job.submission_id} at {record.job.address}"),
         *(
@@ -51,10 +47,6 @@ def status(
             for each in builds
         ),
         ("Dataset", state == "finished" and stored.dataset_location),
-        (
-            "Next",
-            state not in ("running", "finished")
-            and command_line(store, "resume", record.run_id, *as_job),
-        ),
+        ("Next", state not in ("running", "finished") and resume),
     ]
-    make_console().print(plain("\n".join(f"{name:<9} {fact}" for name, fact in facts if fact)))
+    make_console().say("\n".join(f"{name:<9} {fact}" for name, fact in facts if fact))

@@ -1,14 +1,9 @@
 """`sweep submit`."""
 
-from typing import TYPE_CHECKING
-
 from orchestrator.cli import options
 from orchestrator.cli.output import print_warnings
 from orchestrator.model.commands import DEFAULT_STORE
 from orchestrator.model.labels import parse_labels
-
-if TYPE_CHECKING:
-    pass
 
 
 def submit(

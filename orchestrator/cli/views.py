@@ -1,4 +1,4 @@
-"""A run's results on a terminal."""
+"""Prints a run's results on a terminal."""
 
 import json
 from collections import Counter
@@ -7,17 +7,15 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from rich.console import Console
 
-from orchestrator.cli.output import plain, print_table, status_text
+from orchestrator.cli.output import Terminal, plain, print_table, status_text
 from orchestrator.model.arm import DEFAULT_ARM
 from orchestrator.model.commands import command_line
-from orchestrator.model.events import Tally
 from orchestrator.model.formatting import (
     brief_params,
     first_line,
     format_bytes,
-    format_duration,
+    format_counts,
     format_rate,
     format_seconds,
     plural,
@@ -25,54 +23,22 @@ from orchestrator.model.formatting import (
 from orchestrator.model.row import FAILURES
 from orchestrator.results.reading import read_summary
 from orchestrator.store.dataset import read_columns
-from orchestrator.store.record import RunRecord
 from orchestrator.store.stored_run import StoredRun
 
 Summary = dict[str, Any]
 SHORT_ID = 8  # Any unique prefix names a case.
+_FIGURES = ("thr", "median", "spread", "wall", "device", "rate", "extra")
 _IN_FINAL_SUMMARY = 6
 _MOST_REASONS = 3
 
 
-def describe_tally(tally: Tally) -> str:
-    counts = {
-        "ok": tally.ok,
-        "failed": tally.failed,
-        "skipped": tally.skipped,
-        "unfinished": tally.unfinished,
-    }
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
-
-
-def describe_time(record: RunRecord) -> str:
-    if record.finished_at is None:
-        return ""
-    return format_duration((record.finished_at - record.created_at).total_seconds())
-
-
-def print_cases(console: Console, cases: Sequence[Summary]) -> None:
-    """A table for each kind of hardware, since times from different kinds do not compare."""
+def print_cases(console: Terminal, cases: Sequence[Summary]) -> None:
+    """Prints a table for each kind of hardware, since their times do not compare."""
     for hardware in dict.fromkeys(case["hardware"] for case in cases):
-        console.print(plain(hardware or "Not run", "bold underline"))
-        print_table(
-            console,
-            [
-                "case",
-                "params",
-                "arm",
-                "thr",
-                "median",
-                "spread",
-                "wall",
-                "device",
-                "rate",
-                "extra",
-                "notes",
-            ],
-            (_cells(case) for case in cases if case["hardware"] == hardware),
-            right={"thr", "median", "spread", "wall", "device", "rate", "extra"},
-            wrapping={"params", "rate", "notes"},
-        )
+        console.say(hardware or "Not run", "bold underline")
+        rows = (_cells(case) for case in cases if case["hardware"] == hardware)
+        headers = ["case", "params", "arm", *_FIGURES, "notes"]
+        print_table(console, headers, rows, right=_FIGURES, wrapping={"params", "rate", "notes"})
 
 
 def _cells(case: Summary) -> list[Any]:
@@ -93,15 +59,15 @@ def _cells(case: Summary) -> list[Any]:
 
 
 def _arm(case: Summary) -> str:
-    """With those of the case's params that it replaced."""
+    """Returns the arm's name, and any of the case's params that the arm replaced."""
     params, own = json.loads(case["params"]), json.loads(case["arm_params"] or "{}")
     replaced = brief_params({name: value for name, value in own.items() if name in params})
     name = "" if case["arm"] == DEFAULT_ARM else case["arm"]
     return f"{name} ({replaced})" if replaced else name
 
 
-def print_results(console: Console, run: StoredRun) -> None:
-    """It fits a screen, however large the run."""
+def print_results(console: Terminal, run: StoredRun) -> None:
+    """Prints a summary that fits on one screen, however large the run."""
     cases = read_summary(run)
     timed = cases.filter(pc.field("status") == "ok")
     if len(timed) > _IN_FINAL_SUMMARY:
@@ -112,10 +78,10 @@ def print_results(console: Console, run: StoredRun) -> None:
     _print_reasons(console, cases.filter(pc.field("status") == "skipped"))
 
 
-def print_next_steps(console: Console, run: StoredRun, store: str) -> None:
+def print_next_steps(console: Terminal, run: StoredRun, store: str) -> None:
     record, run_id = run.read_record(), run.run_id
-    counts = f"{describe_tally(record.tally)} ({plural(record.tally.trials, 'trial')})"
-    console.print(f"Run {run_id} took {describe_time(record)}: {counts}", style="bold")
+    counts = f"{record.tally} ({plural(record.tally.trials, 'trial')})"
+    console.say(f"Run {run_id} took {record.took}: {counts}", "bold")
     commands = [
         ["compare", run_id, "-o", "report.html"] if record.spec["arms"] else ["show", run_id]
     ]
@@ -126,18 +92,13 @@ def print_next_steps(console: Console, run: StoredRun, store: str) -> None:
         commands = [["logs", run_id], *repro, *commands]
     console.print("Next:")
     for words in commands:
-        console.print(plain(f"  {command_line(store, *words)}"))
+        console.say(f"  {command_line(store, *words)}")
 
 
-def _print_ranges(console: Console, timed: pa.Table) -> None:
-    groups = timed.group_by(["hardware", "threads"], use_threads=False).aggregate(
-        [
-            ("case_id", "count_distinct"),
-            ("median_s", "min"),
-            ("median_s", "max"),
-            ("spread", "approximate_median"),
-        ]
-    )
+def _print_ranges(console: Terminal, timed: pa.Table) -> None:
+    keys, times = ["hardware", "threads"], [("median_s", "min"), ("median_s", "max")]
+    figures = [("case_id", "count_distinct"), *times, ("spread", "approximate_median")]
+    groups = timed.group_by(keys, use_threads=False).aggregate(figures)
     rows = [
         [
             group["hardware"],
@@ -147,9 +108,7 @@ def _print_ranges(console: Console, timed: pa.Table) -> None:
             format_seconds(group["median_s_max"]),
             "" if (spread := group["spread_approximate_median"]) is None else f"{spread:.1%}",
         ]
-        for group in groups.sort_by(
-            [("hardware", "ascending"), ("threads", "ascending")]
-        ).to_pylist()
+        for group in groups.sort_by([(key, "ascending") for key in keys]).to_pylist()
     ]
     headers = ["hardware", "threads", "cases", "fastest", "slowest", "usual spread"]
     print_table(
@@ -159,10 +118,10 @@ def _print_ranges(console: Console, timed: pa.Table) -> None:
         console.print(f"... and {hidden} more")
     flags = Counter(pc.list_flatten(timed["flags"]).to_pylist())
     if flags:
-        console.print("Flagged: " + ", ".join(f"{count:,} {flag}" for flag, count in flags.items()))
+        console.print("Flagged: " + format_counts(flags))
 
 
-def _print_reasons(console: Console, cases: pa.Table) -> None:
+def _print_reasons(console: Terminal, cases: pa.Table) -> None:
     rows = cases.select(["case_id", "status", "message"]).to_pylist()
     by_case = {row["case_id"]: (row["status"], first_line(row["message"])) for row in rows}
     reasons = Counter(by_case.values())

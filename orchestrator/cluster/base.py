@@ -29,9 +29,7 @@ class AgentHandle(Protocol):
 
 
 class Cluster(Protocol):
-    @property
-    def description(self) -> str:
-        """Completes "Running on ..."."""
+    description: str  # completes "Running on ..."
 
     def connected(self) -> AbstractContextManager[None]: ...
 

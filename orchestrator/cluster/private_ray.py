@@ -10,7 +10,7 @@ from pathlib import Path
 
 from orchestrator.cluster.base import Demand
 from orchestrator.cluster.ray_cluster import RayCluster
-from sweeps.harness.processes import process_table
+from sweeps.harness.processes import family_of, process_table
 
 _OBJECT_STORE_BYTES = 512 * 2**20  # It carries only the spec's files, and is touched only then.
 
@@ -54,19 +54,11 @@ class PrivateRay(RayCluster):
             ),
         ):
             os.environ.update(self._agent_environment)
-            self._daemons = _this_process_and_descendants()
+            self._daemons = tuple(p.pid for p in family_of(os.getpid(), list(process_table())))
             yield
 
     def ask_for(self, demand: Demand, labels: Mapping[str, str]) -> None:
         """It has no autoscaler."""
-
-
-def _this_process_and_descendants() -> tuple[int, ...]:
-    processes = list(process_table())
-    family = [os.getpid()]
-    for parent in family:
-        family += [process.pid for process in processes if process.parent == parent]
-    return tuple(family)
 
 
 @contextlib.contextmanager

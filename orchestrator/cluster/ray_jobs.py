@@ -7,7 +7,6 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from orchestrator.cluster.ray_cluster import is_listening
@@ -17,11 +16,6 @@ _REQUEST = "request.json"
 _RUN_KEY = "sweep_run_id"
 _POLL_EVERY_S = 1
 _TIME_TO_STOP_S = 30  # Ray's own 3 s are too few to save the rows and free the nodes.
-
-
-class JobEnd(NamedTuple):
-    exit_code: int
-    message: str
 
 
 class RayJobs:
@@ -85,14 +79,15 @@ class RayJobs:
                 return
             time.sleep(_POLL_EVERY_S)
 
-    def end(self, submission_id: str) -> JobEnd | None:
+    def end(self, submission_id: str) -> tuple[int, str] | None:
+        """Returns the job's exit code and Ray's message, or None while it runs."""
         with self._explained():
             job = self._client.get_job_info(submission_id)
         if not job.status.is_terminal():
             return None
         code = ExitCode.INTERRUPTED if job.status.value == "STOPPED" else job.driver_exit_code
         message = (job.message or "").partition(", last available logs")[0]
-        return JobEnd(ExitCode.NOT_FINISHED if code is None else code, message)
+        return ExitCode.NOT_FINISHED if code is None else code, message
 
     def stop(self, submission_id: str) -> bool:
         """Returns once it has ended, with whether it was still running."""

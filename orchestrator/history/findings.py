@@ -1,20 +1,27 @@
 """Finds the changes in a sweep's series, and groups them by the run that showed them."""
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
+from scipy import special
 
+from orchestrator.analysis.estimate import ERROR_RATE, judge
+from orchestrator.analysis.explain import Observation, explain
+from orchestrator.analysis.features import Features, case_features
 from orchestrator.analysis.settings import differing_files, differing_settings
 from orchestrator.history.detection.changes import Detection, find_changes
-from orchestrator.history.explanation import Explainer
 from orchestrator.history.model import Change, Findings, Kind, Run, Series, Standing
+from orchestrator.model.comparison import Estimate
 from orchestrator.model.errors import UsageError
 from orchestrator.model.labels import NIGHT
 from orchestrator.store.record import RunRecord
 
 _FEW = 3
+_EARLIER_RUNS = 10
+_FEWEST_CHANGES = 3  # Fewer make no region, and a large sweep is slow to search.
 
 
 def gather_findings(
@@ -37,7 +44,7 @@ def gather_findings(
         for index, found in detections.items():
             notes[index] += _moved_together(found, int((seconds[:, index] > 0).sum()), place[0])
 
-    explainer = Explainer(runs, series)
+    explainer = _Explainer(runs, series)
     findings = []
     for index, unsorted in sorted(changes.items()):
         ordered = sorted(unsorted, key=lambda change: -change.estimate.log_ratio)
@@ -111,3 +118,50 @@ def _changed_settings(old: RunRecord, new: RunRecord) -> Iterator[str]:
     except UsageError as error:
         yield str(error)
     yield from differing_files(old.file_digests, new.file_digests)
+
+
+class _Explainer:
+    """Sets a night's changes against the series that did not change, to say what they share."""
+
+    def __init__(self, runs: Sequence[Run], series: Sequence[Series]) -> None:
+        self._columns = {run: index for index, run in enumerate(runs)}
+        self._series = series
+        self._features_of = functools.cache(_features_of)
+
+    def explain(self, changes: Sequence[Change], margin: float) -> list[str]:
+        if len(changes) < _FEWEST_CHANGES:
+            return []
+        began = Counter(change.began for change in changes).most_common(1)[0][0]
+        others = self._estimates(self._columns[began], self._columns[changes[0].found])
+        observations = []
+        for change in changes:
+            others.pop(change.series, None)
+            features = self._features_of(change.series)
+            observations.append(Observation(features, change.estimate, change.direction))
+        for series, estimate in others.items():
+            verdict = judge(estimate, significant=False, margin=margin)
+            observations.append(Observation(self._features_of(series), estimate, verdict))
+        return explain(observations)
+
+    def _estimates(self, began: int, found: int) -> dict[Series, Estimate]:
+        """Of every series that has times on both sides, over the same nights as the changes."""
+        first = max(began - _EARLIER_RUNS, 0)
+        logs = np.log([each.seconds[first : found + 1] for each in self._series])
+        before, after = np.hsplit(logs, [began - first])
+        earlier, later = np.isfinite(before).sum(axis=1), np.isfinite(after).sum(axis=1)
+        rows = np.flatnonzero((earlier > 1) & (later > 0))
+        before, after, earlier, later = before[rows], after[rows], earlier[rows], later[rows]
+        shifts = np.nanmean(after, axis=1) - np.nanmean(before, axis=1)
+        errors = np.nanstd(before, axis=1, ddof=1) * np.sqrt(1 / earlier + 1 / later)
+        reaches = -errors * special.stdtrit(earlier - 1, ERROR_RATE / 2)
+        return {
+            self._series[row]: Estimate(shift, shift - reach, shift + reach)
+            for row, shift, reach in zip(
+                rows.tolist(), shifts.tolist(), reaches.tolist(), strict=True
+            )
+        }
+
+
+def _features_of(series: Series) -> Features:
+    features = case_features(series.case, series.hardware)
+    return Features({"arm": f"in arm {series.arm}", **features.labels}, features.numbers)

@@ -1,19 +1,27 @@
-"""Reads a sweep's history from a store."""
+"""Reads a sweep's history from a store, with what paired reruns say of its slowdowns."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from orchestrator.history.findings import gather_findings
-from orchestrator.history.model import History
-from orchestrator.history.reruns import with_standings
+from orchestrator.history.model import STANDINGS, Change, Findings, History
 from orchestrator.history.series import implied_params, read_series
-from orchestrator.model.errors import UsageError
+from orchestrator.model.case import canonical_json
+from orchestrator.model.comparison import CaseResult, ObservedCase, Verdict
+from orchestrator.model.errors import SweepError, UsageError
 from orchestrator.model.formatting import plural
-from orchestrator.model.labels import NIGHTLY, is_paired_check
-from orchestrator.store.runs import Selection, Store
+from orchestrator.model.labels import CONFIRMS, NIGHTLY, is_paired_check
+from orchestrator.results.reading import compare_stored
+from orchestrator.store.runs import Listed, Selection, Store
 
 _FEWEST_RUNS = 4
+_logger = logging.getLogger(__name__)
 
 
 def read_history(store: Store, selection: Selection) -> History:
-    """Of the sweep that the selection names. It is empty if no run matches.
+    """Returns the history of the selection's sweep. It is empty if no run matches.
 
     Changes are sought in the runs of all days, so that every view of a night agrees.
     """
@@ -58,3 +66,40 @@ def read_history(store: Store, selection: Selection) -> History:
         )
     whole = History(selection.name, runs, series, findings, notes, nightly, others)
     return whole.between(selection.since, selection.until)
+
+
+def with_standings(
+    findings: Findings, listed: Sequence[Listed], implied: Mapping[str, Any]
+) -> Findings:
+    """Marks slowdowns as confirmed or not. The latest rerun that decides a case counts."""
+
+    def identity(case: ObservedCase, hardware: str | None) -> tuple[Any, ...]:
+        # Not by its id, which is another once the spec has gained a param.
+        return canonical_json({**implied, **case.params}), case.device, case.threads, hardware
+
+    decided = {
+        identity(result.case, result.hardware): (rerun_id, result)
+        for rerun_id, result in _results(findings.run.run_id, listed)
+        if result.verdict in STANDINGS
+    }
+
+    def judged(change: Change) -> Change:
+        outcome = decided.get(identity(change.series.case, change.series.hardware))
+        if outcome is None or change.direction is not Verdict.SLOWER:
+            return change
+        rerun_id, result = outcome
+        standing = STANDINGS[result.verdict]
+        return replace(change, standing=standing, rerun_id=rerun_id, paired=result.estimate)
+
+    return replace(findings, changes=list(map(judged, findings.changes))) if decided else findings
+
+
+def _results(run_id: str, listed: Sequence[Listed]) -> Iterator[tuple[str, CaseResult]]:
+    for rerun, record in listed:
+        if record.labels.get(CONFIRMS) == run_id and record.finished_at:
+            try:
+                results = compare_stored([rerun]).arms[0].results
+            except SweepError as error:
+                _logger.warning("The rerun %s confirms nothing. %s", rerun.run_id, error)
+            else:
+                yield from ((rerun.run_id, result) for result in results)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +36,11 @@ class Case:
         params: dict[str, Any] = json.loads(self.params_json)
         return params
 
+    def to_json(self) -> dict[str, Any]:
+        """Uses the names of the dataset's columns."""
+        place = {"device": self.device, "threads": self.threads, "tags": self.tags}
+        return {"case_id": self.case_id, "params": self.params_json, **place}
+
     def __str__(self) -> str:
         place = format_place(self.device, self.threads)
         return f"{brief_params(self.params)} ({place})".lstrip()
@@ -49,3 +54,7 @@ def find_case(cases: Iterable[Case], prefix: str, listing_command: str) -> Case:
             f"{problem} an id that starts with `{prefix}`. `{listing_command}` lists them."
         )
     return matches[0]
+
+
+def with_parsed_params(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {**row, "params": json.loads(row["params"])}

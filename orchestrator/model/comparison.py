@@ -137,7 +137,7 @@ class Comparison:
 
     @property
     def could_show_regression(self) -> bool:
-        """Whether any case has an interval. Without one, no verdict means nothing."""
+        """Says whether any case has an interval. If none has, a gate must not pass."""
         return any(r.estimate and r.estimate.interval for arm in self.arms for r in arm.results)
 
     def json_lines(self) -> list[dict[str, Any]]:

@@ -1,10 +1,11 @@
-"""What a run tells its caller: events while it goes on, and an outcome at the end."""
+"""Defines what a run tells its caller: events while it goes on, and an outcome at the end."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from orchestrator.model.errors import ExitCode, SweepError, UsageError
+from orchestrator.model.formatting import format_counts
 
 
 @dataclass
@@ -16,6 +17,10 @@ class Tally:
     failed: int = 0
     unfinished: int = 0
     trials: int = 0
+
+    def __str__(self) -> str:
+        names = ("ok", "failed", "skipped", "unfinished")
+        return format_counts({name: getattr(self, name) for name in names})
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def format_place(device: str, threads: int) -> str:
 
 
 def format_seconds(seconds: float) -> str:
-    """A measured time, to three significant digits."""
+    """Formats a measured time to three significant digits."""
     for unit, scale in (("ns", 1e-9), ("µs", 1e-6), ("ms", 1e-3)):
         if seconds < 999.5 * scale:
             return f"{seconds / scale:.3g} {unit}"
@@ -36,7 +36,7 @@ def format_seconds(seconds: float) -> str:
 
 
 def format_duration(seconds: float) -> str:
-    """Time on the wall clock, to the second."""
+    """Formats an elapsed time to the second."""
     minutes, whole_seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     if hours:
@@ -62,7 +62,7 @@ def format_bytes(count: float) -> str:
 
 
 def format_rate(name: str, per_second: float) -> str:
-    """Such as `12.3 GB/s`, `45 GFLOP/s` or `1.2 G tasks/s`."""
+    """Returns text such as `12.3 GB/s`, `45 GFLOP/s` or `1.2 G tasks/s`."""
     prefixes = ["", "k", "M", "G", "T", "P"]
     while abs(per_second) >= 999.5 and len(prefixes) > 1:
         per_second /= 1000
@@ -72,14 +72,14 @@ def format_rate(name: str, per_second: float) -> str:
 
 
 def params_to_show(params: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The fewest that tell a reader which case it is."""
+    """Returns the fewest params that tell a reader which case it is."""
     if params.keys() >= _SPELT_OUT:
         return {name: params[name] for name in ("name", "pass", "twin") if name in params}
     return params
 
 
 def separate_params(params: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Without those that only repeat the others."""
+    """Drops the params that only repeat the others."""
     if params.keys() >= _SPELT_OUT:
         return {name: value for name, value in params.items() if name not in _SPELT_OUT}
     return params
@@ -91,7 +91,7 @@ def format_params(params: Mapping[str, Any]) -> str:
 
 
 def brief_params(params: Mapping[str, Any]) -> str:
-    """For a terminal. Each value is cut by itself, so that a huge one does not hide the rest."""
+    """Shortens each value separately, so that a huge one does not hide the rest."""
     shown = params_to_show(params).items()
     pairs = (f"{name}={_cut(format_value(value), _LONGEST_VALUE)}" for name, value in shown)
     return _cut(" ".join(pairs), _LONGEST_PARAMS)
@@ -120,3 +120,8 @@ def _format_layout(layout: Mapping[str, list[int]]) -> str:
 
 def first_line(message: str | None) -> str:
     return (message or "").strip().partition("\n")[0]
+
+
+def format_counts(counts: Mapping[str, int]) -> str:
+    """Returns text such as `12 ok, 1 failed`, without the zeros."""
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count > 0)

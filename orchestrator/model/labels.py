@@ -26,9 +26,5 @@ def parse_labels(pairs: list[str] | None) -> dict[str, str]:
 
 
 def is_paired_check(labels: Mapping[str, str]) -> bool:
-    """A confirming rerun or a bisection has a sweep's name, but is not in its history."""
+    """Says whether a run is a confirming rerun or a bisection, which history omits."""
     return CONFIRMS in labels or BISECT in labels
-
-
-def is_unverified(labels: Mapping[str, str]) -> bool:
-    return labels.get(CONFIRMS, "").startswith(UNVERIFIED)

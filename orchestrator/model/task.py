@@ -1,4 +1,4 @@
-"""What the scheduler matches: tasks, and the hardware that nodes offer."""
+"""Defines what the scheduler matches: tasks, and the hardware that nodes offer."""
 
 from dataclasses import dataclass
 

@@ -17,12 +17,11 @@ from cronsim import CronSim
 from orchestrator.nightly.nights import Missed
 
 _TICK = timedelta(microseconds=1)
-
 _LOOK_EVERY_S = 1
 
 
 class OutOfTime(BaseException):
-    """Not an Exception, so that it passes through the work as an interrupt does."""
+    """The night's deadline has passed. Like an interrupt, `except Exception` misses it."""
 
 
 def now() -> datetime:

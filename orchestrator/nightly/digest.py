@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import httpx
 
-from orchestrator.model.formatting import format_duration, plural
+from orchestrator.model.formatting import format_counts, format_duration, plural
 from orchestrator.nightly import clock
 from orchestrator.nightly.clock import Cron
 from orchestrator.nightly.file import FromEnvironment, Nightly, NightlyFile, check_url
@@ -22,7 +22,6 @@ NOT_YET = "It has yet to be tried."
 _PAUSES_S = (1, 4)
 _TIMEOUT_S = 20
 _LONGEST = 15_000  # Mattermost takes 16,383 characters, and Slack 40,000.
-
 _FAILURES_SHOWN = 5
 _MESSAGE_LINES = 12
 _NOTE_CHARS = 1200
@@ -115,8 +114,7 @@ def _tally(sweep: SweepResult) -> str:
         "skipped as optional" if is_judged else "skipped": tally.skipped - sweep.required_skips,
         "unfinished": tally.unfinished,
     }
-    cases = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count > 0)
-    return f"Run {code(sweep.run_id)}: {cases}."
+    return f"Run {code(sweep.run_id)}: {format_counts(counts)}."
 
 
 def _failure(failure: Failure) -> str:

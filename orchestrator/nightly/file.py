@@ -27,6 +27,7 @@ from pydantic import (
 
 from orchestrator.model.events import OnEvent, ignore
 from orchestrator.model.formatting import parse_duration
+from orchestrator.model.labels import BISECT, CONFIRMS, NIGHT, NIGHTLY
 from orchestrator.nightly.clock import Cron
 from orchestrator.nightly.labels import Fillable, fillables_in, placeholder_problem
 from orchestrator.nightly.nights import NIGHTLY_NAME, Night, Nights
@@ -48,7 +49,6 @@ _SHORTHANDS = {
     "@monthly": "0 0 1 * *",
 }
 _CRON_ADVICE = 'write minute, hour, day, month and weekday, as in "30 2 * * *" for 02:30 each day'
-_OWN_LABELS = ("night", "nightly", "confirms", "bisect")
 _LONGEST_BUDGET_S = 366 * 86_400
 
 
@@ -85,7 +85,7 @@ def _check_name(name: str) -> str:
 
 
 def _check_label(name: str) -> str:
-    if name in _OWN_LABELS:
+    if name in (NIGHT, NIGHTLY, CONFIRMS, BISECT):
         raise ValueError("sweep sets this label itself; choose another name")
     return _check_name(name)
 
@@ -104,7 +104,7 @@ def _check_variable(name: str) -> str:
 
 
 def check_url(url: str) -> str:
-    """Its message leaves out the address, which may be a secret."""
+    """Checks an HTTP address. The error leaves the address out, since it may be a secret."""
     try:
         parsed = httpx.URL(url.strip())
         if parsed.scheme in ("http", "https") and parsed.host:
@@ -129,7 +129,7 @@ def _check_spec(path: str) -> str:
 
 
 def _flatten(overrides: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    """So that a sweep's `set` and the file's merge key by key."""
+    """Turns sections into dotted keys, so that two `set` mappings merge key by key."""
     flat: dict[str, JsonValue] = {}
     for key, value in overrides.items():
         if key in SECTIONS and isinstance(value, dict) and value:
@@ -175,14 +175,11 @@ class Entry(Section):
 
     @property
     def may_be_broken(self) -> bool:
-        """The file's own `optional` does not count, or it would hide a typo in any spec."""
+        """Reads only the sweep's own `optional`. The file's would hide a typo in any spec."""
         return "true" in self.optional
 
 
-def _as_entry(value: Any) -> Any:
-    return {"spec": value} if isinstance(value, str) else value
-
-
+_FROM_PATH = BeforeValidator(lambda value: {"spec": value} if isinstance(value, str) else value)
 Label = Annotated[Annotated[Text, _TEXT] | Annotated[FromCommand, _MAPPING], _BY_SHAPE]
 Webhook = Annotated[Annotated[Url, _TEXT] | Annotated[FromEnvironment, _MAPPING], _BY_SHAPE]
 
@@ -191,9 +188,7 @@ class NightlyFile(Section):
     name: Annotated[str, AfterValidator(_check_name)] = ""
     schedule: Annotated[str, AfterValidator(_check_schedule)]
     timezone: Annotated[Text, AfterValidator(_check_timezone)] = "UTC"
-    sweeps: Annotated[
-        list[Annotated[Entry, BeforeValidator(_as_entry)]], Field(min_length=1), one_or_more(Entry)
-    ]
+    sweeps: Annotated[list[Annotated[Entry, _FROM_PATH]], Field(min_length=1), one_or_more(Entry)]
     set: Overrides = Field({})
     optional: Conditions = Field([])
     labels: dict[Annotated[str, AfterValidator(_check_label)], Label] = Field({})
@@ -231,7 +226,7 @@ class NightlyFile(Section):
             yield from fillables_in(entry.set, ("sweeps", index, "set"))
 
     def problem_with_label(self, name: str, value: str) -> str | None:
-        """No quoting would hold in every command: think of `ssh host "build {revision}"`."""
+        """Refuses a value that `prepare` would have to quote, since no quoting is always safe."""
         is_in_a_command = any(each.is_command and name in each.names for each in self.fillables())
         if not is_in_a_command or shlex.quote(value) == value:
             return None
@@ -242,7 +237,7 @@ class NightlyFile(Section):
 
 
 def load_nightly(path: Path) -> NightlyFile:
-    """Its specs are read on each night, so that a broken one does not stop the others."""
+    """Reads the file but not its specs, so that a broken spec cannot stop the others."""
     document = read_file(path)
     if not isinstance(document.root.value, dict) or document.root.child("benchmark"):
         message = "a nightly file is a mapping with a `schedule`, and a list of specs as `sweeps`"
@@ -269,7 +264,7 @@ def _set_as_typed(owner: Node) -> dict[str, Any]:
         # A tag, as in `!!float 5`, makes a value differ from its text.
         is_number = isinstance(node.value, int | float)
         is_untagged = is_number and type(read_scalar(str(node.text))) is type(node.value)
-        return node if is_untagged else node.value
+        return node if is_untagged and node.text != str(node.value) else node.value
 
     return _flatten(as_typed(node)) if (node := owner.child("set")) else {}
 
@@ -317,7 +312,7 @@ class Nightly:
 
     @property
     def store_location(self) -> str:
-        """The same from any working directory."""
+        """Returns the store as an absolute path or a URI."""
         location = self.store.storage.location
         return location if "://" in location else str(Path(location).resolve())
 

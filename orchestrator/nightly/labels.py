@@ -10,17 +10,18 @@ import re
 import signal
 import subprocess
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrator.model.errors import SweepError
 from orchestrator.spec.problems import KeyPath, suggest
 from sweeps.harness.processes import describe_exit
+from sweeps.layout import map_leaves
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([\w.-]+)\}")
 _OTHER_SYNTAX = re.compile(r"\$\{([\w.-]+)\}|\{\{ *([\w.-]+) *\}\}")
 _USUAL_LABEL = "revision"
-
 _TIMEOUT_S = 300
 _LONGEST = 1000
 
@@ -92,10 +93,5 @@ def placeholder_problem(fillable: Fillable, known: Collection[str]) -> str | Non
 
 
 def fill(value: Any, labels: Mapping[str, str]) -> Any:
-    if isinstance(value, dict):
-        return {key: fill(each, labels) for key, each in value.items()}
-    if isinstance(value, list):
-        return [fill(each, labels) for each in value]
-    if isinstance(value, str):
-        return _PLACEHOLDER.sub(lambda match: labels.get(match[1], match[0]), value)
-    return value
+    fill_text = partial(_PLACEHOLDER.sub, lambda match: labels.get(match[1], match[0]))
+    return map_leaves(lambda leaf: fill_text(leaf) if isinstance(leaf, str) else leaf, value)

@@ -10,8 +10,8 @@ from pydantic import AwareDatetime, BaseModel
 from orchestrator.model.errors import ExitCode
 from orchestrator.model.events import Tally
 from orchestrator.store.backends.base import Storage
+from orchestrator.store.record import read_versioned
 from orchestrator.store.schema import FORMAT_VERSION
-from orchestrator.store.versioned import read_versioned
 
 FOLDER = "nights"
 RECORD = "night.json"
@@ -91,7 +91,7 @@ class Night(BaseModel):
             self.notes.append(text)
 
     def is_overdue(self, now: datetime) -> bool:
-        """For the latest night: whether another should have begun by now."""
+        """Says whether the next night should have begun by now."""
         return now > self.next_due_at + GRACE
 
     def exit_code(self, *, fail_on_regression: bool) -> ExitCode:
@@ -117,11 +117,11 @@ class Nights:
         self.nightly = nightly
 
     def ids(self) -> list[str]:
-        """From oldest to newest."""
+        """Lists the nights from oldest to newest."""
         return list(filter(NIGHT_ID.fullmatch, self.storage.names(self._name())))
 
     def has(self, night_id: str) -> bool:
-        """A folder becomes a night when it gets its record."""
+        """Says whether the night has a record. A folder without one is not a night yet."""
         return self.storage.exists(self._name(night_id, RECORD))
 
     def read(self, night_id: str) -> Night:
@@ -131,7 +131,7 @@ class Nights:
         return next(map(self.read, filter(self.has, reversed(self.ids()))), None)
 
     def state(self, night: Night) -> str:
-        """Its outcome, or else `running` or `interrupted`."""
+        """Returns the night's outcome, or else `running` or `interrupted`."""
         if night.outcome:
             return night.outcome
         if self.storage.is_locked(self._name(LOCK)):
@@ -139,7 +139,7 @@ class Nights:
         return self.read(night.night_id).outcome or "interrupted"
 
     def read_digest(self, night_id: str) -> str:
-        """A night has one once it has an outcome."""
+        """Returns the digest, which exists once the night has an outcome."""
         return self.storage.read(self._name(night_id, DIGEST)).decode(errors="replace")
 
     def write(self, night: Night) -> None:
@@ -150,7 +150,7 @@ class Nights:
         self.storage.put(self._name(night_id, DIGEST), digest.encode())
 
     def writing(self) -> AbstractContextManager[None]:
-        """One night runs at a time, in one process. Raises Locked."""
+        """Takes the lock that lets one night run at a time. Raises Locked."""
         return self.storage.lock(self._name(LOCK))
 
     def _name(self, *parts: str) -> str:

@@ -27,7 +27,7 @@ class OptionalCases:
         self.doubts: dict[str, str] = {}  # why a condition could not be put to a required case
 
     def include_all(self, cases: Sequence[Case]) -> bool:
-        """A plan has no cases if its benchmark brings its own."""
+        """Says whether all are optional. With no cases listed yet, only `true` makes them so."""
         return all(map(self.include, cases)) if cases else self._everything
 
     def include(self, case: Case, hardware: str | None = None) -> bool:

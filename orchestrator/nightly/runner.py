@@ -30,7 +30,7 @@ def run_night(nightly: Nightly, night: Night) -> None:
         for _ in range(_PASSES):
             _run_sweeps(nightly, night)
         night.outcome = outcome_of(night.sweeps)
-        _apply_retention(nightly, night)
+        _remove_expired_runs(nightly, night)
     night.finished_at = clock.now()
     if nightly.file.webhook and not night.posted_at:
         night.post_error = NOT_YET
@@ -74,12 +74,17 @@ def _run_sweeps(nightly: Nightly, night: Night) -> None:
         nightly.nights.write(night)
 
 
-def _apply_retention(nightly: Nightly, night: Night) -> None:
+def _remove_expired_runs(nightly: Nightly, night: Night) -> None:
+    removed = 0
     try:
-        if removed := remove_expired_runs(nightly):
-            night.note(f"Removed {plural(removed, 'run')} of old nights, as keep_nights asks.")
+        for run, _ in reversed(expired_runs(nightly)):  # A rerun before the run that leads to it.
+            with contextlib.suppress(UsageError):  # Someone has just resumed it.
+                run.remove()
+                removed += 1
     except (SweepError, OSError) as error:
         night.note(f"Old runs could not be removed: {error}")
+    if removed:
+        night.note(f"Removed {plural(removed, 'run')} of old nights, as keep_nights asks.")
 
 
 def expired_runs(nightly: Nightly) -> list[Listed]:
@@ -107,15 +112,6 @@ def expired_runs(nightly: Nightly) -> list[Listed]:
         if {run.run_id, record.labels.get(CONFIRMS, "").rpartition(":")[2]} & old
         and not run.is_running()
     ]
-
-
-def remove_expired_runs(nightly: Nightly) -> int:
-    removed = 0
-    for run, _ in reversed(expired_runs(nightly)):  # A rerun before the run that leads to it.
-        with contextlib.suppress(UsageError):  # Someone has just resumed it.
-            run.remove()
-            removed += 1
-    return removed
 
 
 def settle_labels(nightly: Nightly, night: Night) -> None:

@@ -4,6 +4,7 @@ Whoever holds the nightly's lock decides, from the store alone.
 """
 
 import contextlib
+import itertools
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,7 +21,6 @@ from orchestrator.store.backends.base import Locked
 # Short, since a sleep knows nothing of a suspend or a change of the clock.
 _LONGEST_SLEEP_S = 30
 _AFTER_A_FAULT = timedelta(minutes=1)
-
 RETRY_AFTER = timedelta(minutes=15)
 _TIMER_SKEW = timedelta(seconds=10)  # A timer's clock may be ahead of ours.
 _TICK = timedelta(seconds=1)
@@ -62,20 +62,16 @@ def run_what_is_due(nightly: Nightly, watching_since: datetime) -> Night | None:
         return chooser.close_earlier()
 
 
-@contextlib.contextmanager
-def _lock(nightly: Nightly) -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        is_first_try = True
-        while True:
-            try:
-                stack.enter_context(nightly.nights.writing())
-                break
-            except Locked:
-                if is_first_try:
-                    nightly.say(f"Waiting for another process that runs {nightly.file.name}.")
-                    is_first_try = False
-                clock.sleep(_LOCK_POLL_S)
-        yield
+def _lock(nightly: Nightly) -> contextlib.ExitStack:
+    stack = contextlib.ExitStack()
+    for attempt in itertools.count():
+        with contextlib.suppress(Locked):
+            stack.enter_context(nightly.nights.writing())
+            break
+        if not attempt:
+            nightly.say(f"Waiting for another process that runs {nightly.file.name}.")
+        clock.sleep(_LOCK_POLL_S)
+    return stack
 
 
 class _NightChooser:
@@ -106,7 +102,7 @@ class _NightChooser:
         return night.outcome in (None, "unfinished") and self.now < night.deadline
 
     def is_repeat_of(self, night: Night) -> bool:
-        """Whether the timer that began this night on time has fired again."""
+        """Says whether the timer that began this night on time has fired again."""
         if night.night_id != night_id_at(self.due) or not night.finished_at:
             return False
         # Some timers fire in both passes of a repeated hour. This difference ignores the offset.

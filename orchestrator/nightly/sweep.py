@@ -19,7 +19,7 @@ from orchestrator.nightly.file import Entry, Nightly
 from orchestrator.nightly.labels import fill
 from orchestrator.nightly.nights import Night, SweepResult
 from orchestrator.nightly.outcome import OptionalCases, judge, record_changes
-from orchestrator.node.locks import HostLocks, lock_name, unlock
+from orchestrator.node.locks import HostLocks, held, lock_name
 from orchestrator.run.execute import execute
 from orchestrator.run.remote import Child
 from orchestrator.run.request import NewRun, Resume, RunRequest
@@ -100,12 +100,10 @@ class Sweep:
         name = lock_name("night", self._nightly.store_location, own_labels(self._night))
         for attempt in itertools.count():
             if (lock := HostLocks().try_lock(name)) is not None:
-                try:
+                with held(lock):
                     if not ((run := self._find_run()) and run.is_running()):
                         yield lock
                         return
-                finally:
-                    unlock([lock])
             if not attempt:
                 self._nightly.say("Waiting for a run of this night that another process began.")
             clock.sleep(_POLL_S)

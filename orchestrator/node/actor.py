@@ -14,7 +14,5 @@ class AgentActor(Agent):
         added_by_ray = {"runtime_resources", "thirdparty_files"}
         kept = [entry for entry in entries if entry and added_by_ray.isdisjoint(Path(entry).parts)]
         os.environ["PYTHONPATH"] = os.pathsep.join(kept)
-        os.environ.pop(
-            "OMP_NUM_THREADS", None
-        )  # Ray sets 1, which `nproc` in `prepare` would obey.
+        os.environ.pop("OMP_NUM_THREADS", None)  # Ray's 1 would mislead `nproc` in `prepare`.
         super().__init__(config, limits)

@@ -1,4 +1,4 @@
-"""The agent: it runs a node's share of a sweep, in the driver's process or as a Ray actor."""
+"""Runs a node's share of a sweep, in the driver's process or as a Ray actor."""
 
 import contextlib
 import queue
@@ -43,7 +43,7 @@ _MOST_ROUNDS_AHEAD = 4
 
 
 class Agent:
-    """No method waits for a trial: tasks go in by `assign`, and events come out of `collect`."""
+    """Takes tasks in by `assign`, and gives events out by `collect`. Neither waits for a trial."""
 
     def __init__(self, config: AgentConfig, limits: NodeLimits) -> None:
         self._config = config
@@ -59,7 +59,7 @@ class Agent:
         self._build = ""
         _raise_descriptor_limit()
         self._resources = resources = Resources(
-            detect_topology(), config, limits, lambda: self._templates.pids(), self._report_wait
+            detect_topology(), config, limits, lambda: self._templates.pids(), self._note
         )
         self._workspace = Workspace(config)
         self._preparation = Preparation(self._workspace, resources, self._note)
@@ -75,7 +75,7 @@ class Agent:
             self._queues[task.case.device].put(task)
 
     def collect(self) -> list[AgentEvent]:
-        """What has happened. An empty answer after a heartbeat shows that the agent is alive."""
+        """Returns new events. An empty list after a heartbeat shows that the agent is alive."""
         events = []
         with contextlib.suppress(queue.Empty):
             events.append(self._events.get(timeout=HEARTBEAT_S))
@@ -115,7 +115,7 @@ class Agent:
     def _start(self) -> None:
         config, resources = self._config, self._resources
         if config.prepare:
-            self._preparation.run_once(config.prepare)
+            self._preparation.run_once(config.prepare, config.prepare_scope)
         templates = self._take_templates(0)
         probes = {
             each.arm.name: probe(each, self._workspace.target_of(each.arm), config, self._limits)
@@ -150,7 +150,7 @@ class Agent:
             prepared = max(prepared, last)
 
     def _rounds_ahead(self) -> int:
-        """With one core there is nothing to overlap. With many, a round is over in moments."""
+        """Says how many rounds' templates to start early. More cores finish a round sooner."""
         cores = self._resources.capacity
         return min(cores - 1, 1 + cores // _CORES_FOR_EACH_ROUND_AHEAD, _MOST_ROUNDS_AHEAD)
 
@@ -195,15 +195,12 @@ class Agent:
         if not self._cards:  # Importing it may start CUDA, which a template must not.
             self._templates.preload_compiler()
 
-    def _report_wait(self) -> None:
-        self._note("waiting for cores that other trials hold")
-
     def _note(self, text: str) -> None:
         self._events.put(Notice(self._node, text))
 
 
 def _raise_descriptor_limit() -> None:
-    """Each busy core holds several descriptors, and the usual limit is 1,024 (macOS: 256)."""
+    """Allows more open files. Each busy core needs several, and macOS allows 256."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 8192 if hard == resource.RLIM_INFINITY else min(8192, hard)
     if 0 <= soft < wanted:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import math
 import threading
 import time
 from collections import Counter
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from orchestrator.node.locks import HostLocks, unlock
+from orchestrator.node.locks import HostLocks, held, unlock
 from orchestrator.node.topology import Core
 from sweeps.harness.protocol import Card
 
@@ -33,10 +34,10 @@ class LeasePool:
     """One agent's share of the host: at most `capacity` of `cores` at a time."""
 
     def __init__(
-        self, cores: Sequence[Core], capacity: int, on_long_wait: Callable[[], None] = lambda: None
+        self, cores: Sequence[Core], capacity: int, note: Callable[[str], None] = lambda _: None
     ) -> None:
         self._capacity = capacity
-        self._on_long_wait = on_long_wait
+        self._note = note
         self._changed = threading.Condition()
         self._own_turn = threading.Lock()
         self._closed = False
@@ -55,18 +56,26 @@ class LeasePool:
         lease = Lease()
         try:
             if gpus:
-                lease.gpu = self._wait(lambda: self._try_gpu(gpus, lease))
+                lease.gpu = self._wait(lambda: self._try_gpu(gpus, lease), patience_s=math.inf)
             with self._own_turn:
                 with self._changed:
                     self._changed.wait_for(
                         lambda: self._closed or len(self._leased) + cores <= self._capacity
                     )
                 with self._host_turn():
-                    self._wait(lambda: self._try_cores(cores, lease), self._on_long_wait)
+                    self._wait(lambda: self._try_cores(cores, lease))
         except BaseException:
             self.release(lease)
             raise
         return lease
+
+    @contextlib.contextmanager
+    def holding(self, cores: int) -> Iterator[Lease]:
+        lease = self.acquire(cores)
+        try:
+            yield lease
+        finally:
+            self.release(lease)
 
     def release(self, lease: Lease) -> None:
         with self._changed:
@@ -82,35 +91,24 @@ class LeasePool:
             self._closed = True
             self._changed.notify_all()
 
-    @contextlib.contextmanager
-    def _host_turn(self) -> Iterator[None]:
+    def _host_turn(self) -> contextlib.AbstractContextManager[int]:
         """Makes runs take turns, so that narrow cases cannot starve another run's wide one.
 
         Whoever waits for the turn holds the queue, so the one who just had it cannot go again.
         """
-        queue = self._wait(lambda: self._locks.try_lock(f"queue-{self._name}"), self._on_long_wait)
-        try:
-            turn = self._wait(
-                lambda: self._locks.try_lock(f"turn-{self._name}"), self._on_long_wait
-            )
-        finally:
-            unlock([queue])
-        try:
-            yield
-        finally:
-            unlock([turn])
+        lock, name = self._locks.try_lock, self._name
+        with held(self._wait(lambda: lock(f"queue-{name}"))):
+            return held(self._wait(lambda: lock(f"turn-{name}")))
 
-    def _wait(
-        self, attempt: Callable[[], T | None], on_long_wait: Callable[[], None] = lambda: None
-    ) -> T:
-        deadline = time.monotonic() + _PATIENCE_S
+    def _wait(self, attempt: Callable[[], T | None], patience_s: float = _PATIENCE_S) -> T:
+        deadline = time.monotonic() + patience_s
         with self._changed:
             while not self._closed:
                 if (result := attempt()) is not None:
                     return result
                 if time.monotonic() > deadline:
-                    on_long_wait()
-                    deadline = float("inf")
+                    self._note("waiting for cores that other trials hold")
+                    deadline = math.inf
                 self._changed.wait(_POLL_S)
         raise Closed
 

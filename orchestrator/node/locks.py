@@ -7,7 +7,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 
@@ -27,14 +27,14 @@ class HostLocks:
 
     def count_held(self, folder: str, besides: Container[str]) -> int:
         """How many of the folder's locks are held exclusively."""
-        held = 0
+        count = 0
         for name in (f"{folder}/{each}" for each in os.listdir(f"{self._folder}/{folder}")):  # noqa: PTH208
             if name not in besides:
                 try:
                     os.close(self._lock(name, fcntl.LOCK_SH | fcntl.LOCK_NB))
                 except BlockingIOError:
-                    held += 1
-        return held
+                    count += 1
+        return count
 
     def mark(self, name: str) -> None:
         """Unlike a lock, a mark outlives its process."""
@@ -63,6 +63,14 @@ def unlock(locks: Iterable[int]) -> None:
     for lock in locks:
         fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough while a template has a copy.
         os.close(lock)
+
+
+@contextlib.contextmanager
+def held(lock: int) -> Iterator[int]:
+    try:
+        yield lock
+    finally:
+        unlock([lock])
 
 
 def _create_for_everyone(path: Path) -> None:

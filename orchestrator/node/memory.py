@@ -6,14 +6,13 @@ import re
 import signal
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.model.formatting import format_bytes
 from orchestrator.node.cgroups import memory_limits
 from orchestrator.node.trial import Trial
-from sweeps.harness.processes import Process, process_table
+from sweeps.harness.processes import family_of, process_table
 
 _RESERVE = 0.10  # Ray starts killing workers when 5% is left.
 _FASTEST_GROWTH = 4 * 2**30  # bytes a second, for one thread that touches new pages
@@ -103,15 +102,6 @@ def _resident(pid: int | None) -> int:
 
 
 def _with_descendants(trials: list[Trial]) -> dict[Trial, int]:
-    """By parent, since a session can be left. A trial adopts its orphans."""
-    processes = {process.pid: process for process in process_table()}
-    children: defaultdict[int, list[Process]] = defaultdict(list)
-    for process in processes.values():
-        children[process.parent].append(process)
-    sizes = {}
-    for trial in trials:
-        family = [processes[trial.pid]] if trial.pid in processes else []
-        for member in family:
-            family += children.pop(member.pid, [])
-        sizes[trial] = sum(member.resident_pages for member in family) * _PAGE_BYTES
-    return sizes
+    table = list(process_table())
+    pages = {t: sum(each.resident_pages for each in family_of(t.pid, table)) for t in trials}
+    return {trial: count * _PAGE_BYTES for trial, count in pages.items()}

@@ -18,12 +18,6 @@ class ShippedFile:
 
 
 @dataclass(frozen=True)
-class Prepare:
-    command: str
-    scope: str  # A host runs a command once for each.
-
-
-@dataclass(frozen=True)
 class AgentConfig:
     """Gives each agent of a run the benchmark, its files, the arms and the settings."""
 
@@ -41,7 +35,8 @@ class AgentConfig:
     memory_limit: int | None
     most_threads: int
     most_rounds: int
-    prepare: Prepare | None
+    prepare: str | None  # a shell command
+    prepare_scope: str  # A host runs that command once for each scope.
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,6 @@ def usable_cards(
 
 
 def _nominal_gib(memory_bytes: int) -> int:
-    """Rounded up coarsely. Drivers keep back varying amounts, which must not rename a card."""
+    """Rounds memory up coarsely, so that what a driver reserves cannot rename a card."""
     step = 8 if memory_bytes > 16 * 2**30 else 2
     return step * math.ceil(memory_bytes / 2**30 / step)

@@ -1,4 +1,4 @@
-"""A node's cores, caches and memory, as one agent hands them to trials and templates."""
+"""Hands a node's cores, caches and memory to trials and templates."""
 
 import contextlib
 import math
@@ -23,14 +23,14 @@ class Resources:
         config: AgentConfig,
         limits: NodeLimits,
         template_pids: Callable[[], Iterable[int]],
-        on_long_wait: Callable[[], None],
+        note: Callable[[str], None],
     ) -> None:
         self.topology = topology
         self.capacity = topology.capacity(limits.cpus)
         self.sockets = Sockets()
         self.memory = MemoryWatch(config.memory_limit, self.capacity)
         self._most_threads = config.most_threads
-        self._pool = LeasePool(topology.cores, self.capacity, on_long_wait)
+        self._pool = LeasePool(topology.cores, self.capacity, note)
         self._housekeeping = Housekeeping(
             topology, lambda: [os.getpid(), *limits.daemons, *template_pids()]
         )
@@ -38,7 +38,7 @@ class Resources:
         self._cores_for_memory: dict[str, int] = {}
 
     def acquire(self, case: Case, gpus: Sequence[Card]) -> Lease:
-        """Memory is shared out with the cores, so a case that needs much of it leases idle ones."""
+        """Leases cores. Memory goes with cores, so a large case also leases idle ones."""
         cores = max(case.threads, self._cores_for_memory.get(case.case_id, 0))
         lease = self._pool.acquire(cores, gpus)
         self._housekeeping.avoid(self._pool.leased_cpus())
@@ -57,32 +57,20 @@ class Resources:
     def give_whole_node(self, case: Case) -> None:
         self._cores_for_memory[case.case_id] = self.capacity
 
-    @contextlib.contextmanager
-    def every_core(self) -> Iterator[Lease]:
-        """For a build, which would spoil the times of any run that shares the host."""
-        lease = self._pool.acquire(self.capacity)
-        try:
-            yield lease
-        finally:
-            self._pool.release(lease)
+    def every_core(self) -> contextlib.AbstractContextManager[Lease]:
+        """Leases the whole node to a build, which would spoil the times of any other run."""
+        return self._pool.holding(self.capacity)
 
     @contextlib.contextmanager
     def startup_cpus(self) -> Iterator[set[int] | None]:
         """Leases a core for importing torch, which disturbs its neighbours as a trial does."""
-        lease = self._pool.acquire(1)
-        try:
-            with self.sockets.presence(lease.cores):
-                everywhere = {core.cpu for core in self.topology.cores}
-                spare = everywhere - self._pool.leased_cpus() | {lease.cores[0].cpu}
-                # OpenMP counts CPUs when it loads, and spins less if threads outnumber them.
-                nearby = {c.cpu for c in self.topology.cores if c.socket == lease.cores[0].socket}
-                choices = (spare & nearby, spare)
-                cpus = next(
-                    (each for each in choices if len(each) >= self._most_threads), everywhere
-                )
-                yield cpus if self.topology.can_pin else None
-        finally:
-            self._pool.release(lease)
+        with self._pool.holding(1) as lease, self.sockets.presence(lease.cores):
+            everywhere = {core.cpu for core in self.topology.cores}
+            spare = everywhere - self._pool.leased_cpus() | {lease.cores[0].cpu}
+            # OpenMP counts CPUs when it loads, and spins less if threads outnumber them.
+            nearby = {c.cpu for c in self.topology.cores if c.socket == lease.cores[0].socket}
+            enough = (each for each in (spare & nearby, spare) if len(each) >= self._most_threads)
+            yield next(enough, everywhere) if self.topology.can_pin else None
 
     def close(self) -> None:
         self._pool.close()

@@ -7,6 +7,7 @@ from typing import cast
 from orchestrator.model.row import Reply, Row
 
 _TIMES = ("samples_s", "first_call_s", "calls_per_block", "wall_s", "device_s")
+_HEAD_BYTES, _TAIL_BYTES = 2 * 1024, 8 * 1024  # of a log
 _NOISY_SPREAD = 0.10
 _UNSETTLED_DRIFT = 0.10
 _LEAST_FOR_DRIFT = 6
@@ -34,7 +35,7 @@ def _is_disturbed(row: Row) -> bool:
 
 
 def summarise_samples(samples: Sequence[float]) -> Row:
-    """No sample is ever dropped: doubtful ones are flagged."""
+    """Returns the median, spread and flags. It drops no sample."""
     median = statistics.median(samples)
     row: Row = {"median_s": median, "min_s": min(samples), "iqr_s": None, "flags": []}
     if len(samples) > 1:
@@ -48,3 +49,21 @@ def summarise_samples(samples: Sequence[float]) -> Row:
         if abs(drift) > _UNSETTLED_DRIFT * median:
             row["flags"].append("unsettled")
     return row
+
+
+class BoundedLog:
+    """Keeps the start and the end of a trial's output, so that it fits in a row."""
+
+    def __init__(self) -> None:
+        self._kept = bytearray()
+        self._dropped = 0
+
+    def add(self, data: bytes) -> None:
+        self._kept += data
+        if (excess := len(self._kept) - _HEAD_BYTES - _TAIL_BYTES) > 0:
+            del self._kept[_HEAD_BYTES : _HEAD_BYTES + excess]
+            self._dropped += excess
+
+    def text(self) -> str:
+        cut = f"\n[... {self._dropped:,} bytes cut ...]\n".encode() if self._dropped else b""
+        return (self._kept[:_HEAD_BYTES] + cut + self._kept[_HEAD_BYTES:]).decode(errors="replace")

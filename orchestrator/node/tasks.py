@@ -1,10 +1,11 @@
-"""Running one task on its leased cores: a trial for each arm, with quiet enough neighbours."""
+"""Runs one task on its leased cores, with a trial for each arm."""
 
 import contextlib
 import hashlib
+import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from orchestrator.model.arm import Arm
 from orchestrator.model.case import Case, canonical_json
@@ -18,7 +19,7 @@ from orchestrator.node.quiet import Presence
 from orchestrator.node.resources import Resources
 from orchestrator.node.rows import finish_row
 from orchestrator.node.template import Template
-from orchestrator.node.topology import steal_seconds
+from orchestrator.node.topology import Topology, steal_seconds
 from orchestrator.node.trial import Trial
 from orchestrator.node.workspace import Workspace
 from sweeps.harness.protocol import Request, Target
@@ -31,33 +32,26 @@ class Crowded(Exception):
     """A trial ran out of the node's memory, which it might not have with the node to itself."""
 
 
+@dataclass
 class TaskRunner:
-    def __init__(
-        self,
-        config: AgentConfig,
-        workspace: Workspace,
-        resources: Resources,
-        on_compiler_used: Callable[[], None],
-    ) -> None:
-        self._config = config
-        self._workspace = workspace
-        self._resources = resources
-        self._topology = resources.topology
-        self._on_compiler_used = on_compiler_used
-        # What earlier rounds on this node have shown, by case:
-        self._slow_to_check: set[str] = set()
-        self._too_large_to_interleave: set[str] = set()
+    config: AgentConfig
+    workspace: Workspace
+    resources: Resources
+    on_compiler_used: Callable[[], None]
+    # What earlier rounds on this node have shown, by case:
+    _slow_to_check: set[str] = field(default_factory=set)
+    _too_large_to_interleave: set[str] = field(default_factory=set)
 
     def run(
         self, task: Task, templates: list[Template], lease: Lease
     ) -> tuple[list[Row], dict[str, bytes]]:
         """Returns a row for each arm, and the files that the trials returned, by checksum."""
-        has_node = len(lease.cores) == self._resources.capacity
+        has_node = len(lease.cores) == self.resources.capacity
         case_id = task.case.case_id
-        order = random.Random(f"{self._config.seed} {case_id} {task.round}")
+        order = random.Random(f"{self.config.seed} {case_id} {task.round}")
         shuffled = order.sample(templates, len(templates))
         trials: list[Trial] = []
-        if self._config.interleave and case_id not in self._too_large_to_interleave:
+        if self.config.interleave and case_id not in self._too_large_to_interleave:
             trials = self._measure(task, shuffled, lease, order)
             if len(trials) < len(templates) or any(_may_fit_alone(t, task.case) for t in trials):
                 trials = []
@@ -72,7 +66,7 @@ class TaskRunner:
             if trial.row.get("check_s", 0) > _MOST_SHARE_FOR_CHECKS * trial.busy_s:
                 self._slow_to_check.add(case_id)
             if trial.row.get("used_compiler"):
-                self._on_compiler_used()
+                self.on_compiler_used()
         _require_one_method(trials)
         trials.sort(key=lambda trial: templates.index(trial.template))
         files = {_checksum(file): file for trial in trials for file in trial.files.values()}
@@ -86,12 +80,10 @@ class TaskRunner:
         trials: list[Trial] = []
         with contextlib.ExitStack() as stack:
             presence = stack.enter_context(
-                self._resources.sockets.presence(cores, alone=self._config.packing == "never")
+                self.resources.sockets.presence(cores, alone=self.config.packing == "never")
             )
             for template in templates:
-                if trials and trials[-1].row.get("footprint_bytes", 0) > (
-                    headroom() or float("inf")
-                ):
+                if trials and trials[-1].row.get("footprint_bytes", 0) > (headroom() or math.inf):
                     return trials
                 trials.append(stack.enter_context(self._trial(task, template, lease)))
                 if len(templates) > 1:
@@ -101,7 +93,7 @@ class TaskRunner:
             self._be_alone_if_large(task.case, trials, presence)  # The outputs count now too.
             with self._recording_neighbours(trials, presence, [core.cpu for core in cores]):
                 if len(trials) > 1:
-                    interleave(trials, self._config.settings.min_time, order)
+                    interleave(trials, self.config.settings.min_time, order)
                 else:
                     _each(trials, "measure")
             _each(trials, "finish")
@@ -109,33 +101,25 @@ class TaskRunner:
 
     @contextlib.contextmanager
     def _trial(self, task: Task, template: Template, lease: Lease) -> Iterator[Trial]:
-        config, case = self._config, task.case
-        request = make_request(
-            config,
-            self._workspace.target_of(template.arm),
-            case,
-            template.arm,
-            lease,
-            can_pin=self._topology.can_pin,
-        )
+        config, case = self.config, task.case
+        target = self.workspace.target_of(template.arm)
+        request = make_request(config, target, case, template.arm, lease, self.resources.topology)
         if case.case_id in self._slow_to_check:
             request = replace(request, collectors=[c for c in request.collectors if c != "check"])
         with (
             contextlib.closing(Trial(template, lease.locks, config.timeout)) as trial,
-            self._resources.memory.watching(trial),
+            self.resources.memory.watching(trial),
         ):
             trial.row["started_at"] = timestamp_now()
             trial.step("set_up", request=asdict(request))
             yield trial
 
     def _be_alone_if_large(self, case: Case, trials: Sequence[Trial], presence: Presence) -> None:
-        if self._config.packing != "auto" or presence.alone or case.device != "cpu":
+        if self.config.packing != "auto" or presence.alone or case.device != "cpu":
             return
-        own_cache = self._topology.own_cache_bytes * case.threads
+        own_cache = self.resources.topology.own_cache_bytes * case.threads
         # A foreign binary cannot say how large it is.
-        sizes = (
-            trial.row.get("footprint_bytes", float("inf")) for trial in trials if not trial.failed
-        )
+        sizes = (trial.row.get("footprint_bytes", math.inf) for trial in trials if not trial.failed)
         if max(sizes, default=0) > own_cache:
             for trial in trials:
                 trial.pause()
@@ -145,12 +129,12 @@ class TaskRunner:
     def _recording_neighbours(
         self, trials: Sequence[Trial], presence: Presence, cpus: list[int]
     ) -> Iterator[None]:
-        presence.count_afresh()
+        presence.count_neighbours(afresh=True)
         # The kernel counts steal in ticks of 10 ms, which say nothing about a single call.
-        stolen_before = steal_seconds(cpus) if self._config.settings.min_time else None
+        stolen_before = steal_seconds(cpus) if self.config.settings.min_time else None
         yield
-        if self._config.settings.min_time:
-            self._resources.sockets.count_across_runs(presence)
+        if self.config.settings.min_time:
+            presence.count_neighbours(afresh=False)
         stolen = None if stolen_before is None else steal_seconds(cpus)
         for trial in trials:
             trial.row |= {"neighbours": presence.neighbours, "alone": presence.alone}
@@ -160,9 +144,9 @@ class TaskRunner:
     def _row(self, trial: Trial) -> Row:
         row, arm = trial.template.software | finish_row(trial.row), trial.template.arm
         if log := trial.log.text():
-            row["log"] = self._workspace.with_original_paths(log)
+            row["log"] = self.workspace.with_original_paths(log)
         if message := row.get("message"):
-            row["message"] = self._workspace.with_original_paths(message)
+            row["message"] = self.workspace.with_original_paths(message)
         if trial.files:
             row["artifacts"] = {name: _checksum(file) for name, file in trial.files.items()}
         arm_params = canonical_json(arm.params) if arm.params else None
@@ -190,14 +174,14 @@ def _require_one_method(trials: Sequence[Trial]) -> None:
 
 
 def _may_fit_alone(trial: Trial, case: Case) -> bool:
-    """Whether the other arms may have caused its failure, by holding memory or the GPU."""
+    """Says whether other arms may have caused the failure, by holding memory or the GPU."""
     if case.device == "cpu":
         return trial.exhausted_node
     return trial.row.get("status") == "oom" or "busy or unavailable" in trial.row.get("message", "")
 
 
 def make_request(
-    config: AgentConfig, target: Target, case: Case, arm: Arm, lease: Lease, *, can_pin: bool
+    config: AgentConfig, target: Target, case: Case, arm: Arm, lease: Lease, topology: Topology
 ) -> Request:
     # Params alone seed the inputs, so every round, arm, device and thread count gets the same.
     digest = hashlib.sha256(f"{config.seed} {case.params_json}".encode()).digest()
@@ -208,6 +192,6 @@ def make_request(
         device=case.device,
         threads=case.threads,
         seed=int.from_bytes(digest[:7]),
-        cpus=sorted(core.cpu for core in lease.cores[: case.threads]) if can_pin else [],
+        cpus=sorted(core.cpu for core in lease.cores[: case.threads]) if topology.can_pin else [],
         gpu=lease.gpu.selector if lease.gpu else None,
     )

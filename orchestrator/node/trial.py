@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 from orchestrator.model.row import Reply
-from orchestrator.node.log import BoundedLog
+from orchestrator.node.rows import BoundedLog
 from orchestrator.node.template import MachineFault, Template
 from sweeps.harness.processes import count_oom_kills, describe_exit
 from sweeps.harness.protocol import Channel, Message

@@ -1,13 +1,16 @@
-"""A private copy of the harness and the spec's files, which no edit can change mid-run."""
+"""Copies the harness and the spec's files, so that no edit can change them during a run."""
 
 import contextlib
 import fcntl
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 import sweeps
 from orchestrator.model.arm import Arm
@@ -21,7 +24,7 @@ _PREFIX = "sweep-workspace-"
 
 
 def interpreter_of(arm: Arm) -> str:
-    """Decided on the node, where `prepare` may only just have made the virtual environment."""
+    """Finds the arm's Python on the node, where `prepare` may have just made it."""
     python = arm.python or sys.executable
     return f"{python}/bin/python" if Path(python).is_dir() else python
 
@@ -78,10 +81,29 @@ class Workspace:
 
 
 def _remove_abandoned() -> None:
-    """An agent that is killed cannot remove its workspace, so the host's next one does."""
+    """Removes the workspaces of agents that were killed."""
     for root in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError):
             if root.lstat().st_uid == os.getuid():
                 with (root / "lock").open("r+b") as lock:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(root, ignore_errors=True)
+
+
+def start_shell(
+    command: str, folder: Path, env: Mapping[str, str], output: IO[bytes], locks: Sequence[int]
+) -> subprocess.Popen[bytes]:
+    """Starts a command that ends, with its children, when our pipe to it closes or we die.
+
+    It holds the locks until then.
+    """
+    return subprocess.Popen(
+        [*harness_command(Arm(), _HARNESS.parent, "shell"), command],
+        cwd=folder,
+        env=env,
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=subprocess.STDOUT,
+        pass_fds=locks,
+        start_new_session=True,
+    )

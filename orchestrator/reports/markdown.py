@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from orchestrator.model.comparison import ArmComparison, CaseResult, Comparison
-from orchestrator.model.formatting import format_seconds, plural
+from orchestrator.model.formatting import format_counts, format_seconds, plural
 from orchestrator.reports import wording
 from orchestrator.reports.markdown_text import TEXT_LIMIT, code, code_cell, escape
 from orchestrator.reports.wording import CaseLabels, Repro, one_line
@@ -32,7 +32,7 @@ def render(comparison: Comparison, repro: Repro) -> str:
 
 
 def _arm_blocks(arm: ArmComparison, labels: CaseLabels, repro: Repro, budget: int) -> list[str]:
-    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in wording.outcome_counts(arm))
+    counts = format_counts(dict(wording.outcome_counts(arm)))
     notable = [*wording.extremes(arm, _EXTREMES), *wording.with_outcome(arm, "failed")[:_EXTREMES]]
     notable_rows = (_row(r, labels, wording.repro_command(r, repro)) for r in notable)
     blocks = [

@@ -2,26 +2,28 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from orchestrator.analysis.settings import differing_files, differing_settings, replaced_params
 from orchestrator.analysis.summary import CASES, TRIAL_COLUMNS, summarise
+from orchestrator.model.comparison import Comparison
 from orchestrator.model.errors import UsageError
 from orchestrator.results.row_filter import RowFilter
-from orchestrator.store.dataset import merged, param_columns, read_columns, trial_batches
-from orchestrator.store.ordering import trials_in_plan_order
+from orchestrator.store.dataset import (
+    merged,
+    param_columns,
+    read_columns,
+    trial_batches,
+    trials_in_plan_order,
+)
 from orchestrator.store.runs import Listed, Selection, Store
 from orchestrator.store.schema import TRIALS
 from orchestrator.store.stored_run import StoredRun
 
-if TYPE_CHECKING:
-    from orchestrator.model.comparison import Comparison
-
 
 def read_summary(run: StoredRun) -> pa.Table:
-    """In the order of the run's plan."""
+    """Returns a row for each case, hardware and arm, in the order of the run's plan."""
     return pa.Table.from_batches(_summary_batches(run), CASES)
 
 
@@ -32,8 +34,8 @@ def _summary_batches(run: StoredRun) -> Iterator[pa.RecordBatch]:
 
 def compare_stored(
     runs: Sequence[StoredRun], *, margin: float | None = None, across_hardware: bool = False
-) -> "Comparison":
-    """The arms of one run, or the second run against the first."""
+) -> Comparison:
+    """Compares the arms of one run, or the second run with the first."""
     from orchestrator.analysis.compare import compare_arms, compare_runs  # It imports SciPy.
 
     record = runs[-1].read_record()
@@ -59,7 +61,7 @@ def compare_stored(
 def find_runs(
     store: Store, references: Sequence[str], selection: Selection | None = None
 ) -> list[Listed]:
-    """Those that are named, each once, or else those that are selected."""
+    """Returns the named runs, each once, or else those that the selection admits."""
     is_selective = selection not in (None, Selection())
     if bool(references) == is_selective:
         raise UsageError(
@@ -82,7 +84,7 @@ def read_runs(
     where: Sequence[str] = (),
     pace: Callable[[Sequence[StoredRun]], Iterable[StoredRun]] = iter,
 ) -> pa.RecordBatchReader:
-    """`pace` yields the runs in turn, and so can show how far the reading is."""
+    """Streams the runs as one dataset. `pace` yields each run, so it can show progress."""
     runs = [run for run, _ in listed]
     params = param_columns(runs)
     schema, batches_of = (CASES, _summary_batches) if by_case else (TRIALS, trial_batches)

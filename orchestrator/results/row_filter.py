@@ -13,7 +13,7 @@ COLUMNS = ["case_id", "device", "threads", "hardware", "arm", "status"]
 
 
 class RowFilter:
-    """A row stays if it has any of the tags and meets every condition."""
+    """Keeps a row if it has any of the tags and meets every condition."""
 
     def __init__(self, tags: Sequence[str], where: Sequence[str], params: Collection[str]) -> None:
         self._tags = set(tags)

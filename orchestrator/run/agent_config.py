@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.model.arm import Arm
 from orchestrator.model.case import Case, canonical_json
 from orchestrator.model.errors import UsageError
-from orchestrator.node.messages import AgentConfig, Prepare, Ready
+from orchestrator.node.messages import AgentConfig, Ready
 from orchestrator.run.shipping import collect_files
 from orchestrator.spec.benchmark import locate_binary, resolve
 from orchestrator.spec.model import Spec
@@ -28,7 +28,6 @@ def make_agent_config(spec: Spec, spec_path: Path) -> AgentConfig:
     except KeyProblem as problem:
         raise UsageError(f"{spec_path}: benchmark: {problem}") from None
     measure = spec.measure
-    scope = os.environ.get("SWEEP_PREPARE_SCOPE") or _THIS_DRIVER
     return AgentConfig(
         target=target,
         folder=str(folder),
@@ -46,7 +45,8 @@ def make_agent_config(spec: Spec, spec_path: Path) -> AgentConfig:
         memory_limit=int(measure.memory_limit) if measure.memory_limit else None,
         most_threads=max(spec.threads),
         most_rounds=measure.max_rounds if spec.arms else measure.rounds,
-        prepare=Prepare(spec.prepare, scope) if spec.prepare else None,
+        prepare=spec.prepare,
+        prepare_scope=os.environ.get("SWEEP_PREPARE_SCOPE") or _THIS_DRIVER,
     )
 
 

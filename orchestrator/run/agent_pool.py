@@ -57,15 +57,10 @@ class AgentPool:
         self.starting: set[str] = set()
         self.demand: Callable[[], Demand] = Counter
 
-    def start(self, check_time: Callable[[], None] = lambda: None) -> list[Ready]:
-        """Starts an agent on each node, and waits until each has loaded the benchmark or failed."""
-        return self._start(math.inf, check_time)
-
-    def start_promptly(self, check_time: Callable[[], None]) -> list[Ready]:
-        """Does not wait for slow nodes. They stay `starting` until `events` reports them."""
-        return self._start(_GRACE_S, check_time)
-
-    def _start(self, grace_s: float, check_time: Callable[[], None]) -> list[Ready]:
+    def start(
+        self, check_time: Callable[[], None] = lambda: None, *, wait_for_all: bool = True
+    ) -> list[Ready]:
+        """Starts an agent on each node. Those not waited for stay `starting` until they report."""
         self._wait_for_a_node(check_time)
         ready: dict[str, Ready] = {}
         problems: dict[str, Unusable | Lost] = {}
@@ -79,10 +74,10 @@ class AgentPool:
                 elif isinstance(event, Unusable | Lost):
                     ready.pop(event.node, None)
                     problems[event.node] = event
-            if not ready or self._lacks_gpu_cases(ready.values()):
+            if wait_for_all or not ready or self._lacks_gpu_cases(ready.values()):
                 deadline = math.inf
             else:
-                deadline = min(deadline, time.monotonic() + grace_s)
+                deadline = min(deadline, time.monotonic() + _GRACE_S)
         if ready:
             for node in sorted(problems.keys() - self.starting):
                 text = f"Leaving out {node}: {problems[node].reason}"
@@ -127,7 +122,7 @@ class AgentPool:
         self._closing.shutdown()
 
     def _lacks_gpu_cases(self, ready: Iterable[Ready]) -> bool:
-        """A benchmark that lists its own cases may list those for a GPU only where it sees one."""
+        """Says whether a GPU node is still starting, which may list cases that others do not."""
         offered = {offer.device for node in ready for offer in node.offers}
         starting = (each for each in self._present.values() if each.node in self.starting)
         coming = {device for each in starting for device, count in each.cards.items() if count}
@@ -178,9 +173,7 @@ class AgentPool:
 
     def _look_for_nodes(self) -> None:
         self._looked_at = time.monotonic()
-        self._present = present = {
-            each.node: each for each in self._cluster.nodes(self.wanted.labels)
-        }
+        self._present = present = {n.node: n for n in self._cluster.nodes(self.wanted.labels)}
         for node in self._agents.keys() - present.keys():
             self._events.put((self._agents[node], Lost(node, "it has left the cluster")))
         for node in sorted(present.keys() - self._agents.keys() - self._released - self._unusable):

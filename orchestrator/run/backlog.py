@@ -1,4 +1,4 @@
-"""The cases that are not finished: the round that each has reached, and the order they wait in."""
+"""Tracks the unfinished cases: the round that each has reached, and the order they wait in."""
 
 import hashlib
 import heapq
@@ -117,12 +117,12 @@ class Backlog:
                 self._open(progress)
 
     def next_need(self, offer: Offer, widest: float = math.inf) -> Need | None:
-        """Of the first in line that fits."""
+        """Returns what the first waiting task that fits the offer needs."""
         needs = [need for need in self.waiting if need.threads <= widest and need.fits(offer)]
         return min(needs, key=lambda need: self.waiting[need][0].place, default=None)
 
     def take(self, offer: Offer, widest: float = math.inf) -> CaseProgress | None:
-        """The next that fits. It stays unfinished until `advance` or `fail` says otherwise."""
+        """Takes the next task that fits. Its case stays unfinished until `advance` or `fail`."""
         if (need := self.next_need(offer, widest)) is None:
             return None
         progress = heapq.heappop(self.waiting[need])
@@ -131,7 +131,7 @@ class Backlog:
         return progress
 
     def take_beside(self, first: Need, offer: Offer, widest: int) -> CaseProgress | None:
-        """A narrower task of the same round as the first in line, which bounds that one's wait."""
+        """Takes a narrower task from the first one's round, which limits that one's wait."""
         need = self.next_need(offer, widest)
         if need is None or self.waiting[need][0].place[:2] > self.waiting[first][0].place[:2]:
             return None
@@ -173,7 +173,7 @@ class Backlog:
         return rounds
 
     def forget(self, early: CaseProgress) -> None:
-        """The round is queued again when those before it are done."""
+        """Drops an early round. It is queued again once the rounds before it are done."""
         (early.early or {}).pop(early.round)
 
     def fail(self, progress: CaseProgress) -> None:
@@ -233,7 +233,7 @@ class Backlog:
                 del self.waiting[progress.need]
 
     def _lead(self, progress: CaseProgress) -> int:
-        """Long cases get rounds ahead of the rest, or the run would end waiting for them."""
+        """Says how many rounds ahead a long case runs, so that the run need not wait for it."""
         if progress.took_s <= LONG_TASK_S:
             return 0
         usual = max(self._total_s / self._timed, LONG_TASK_S)

@@ -1,4 +1,4 @@
-"""A look at each node of a cluster: what it is, how noisy, and what would make it quieter."""
+"""Examines each node of a cluster: its hardware, its noise, and what would make it quieter."""
 
 import statistics
 from collections.abc import Iterator

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from orchestrator.cluster.base import Cluster
 from orchestrator.model.case import Case
@@ -25,40 +25,38 @@ from orchestrator.store.dataset import is_readable
 from orchestrator.store.stored_run import StoredRun
 
 
+@dataclass
 class Driver:
-    def __init__(
-        self, request: RunRequest, run: StoredRun, cluster: Cluster, on_event: OnEvent
-    ) -> None:
-        self._request = request
-        self._run = run
-        self._cluster = cluster
-        self._on_event = on_event
-        self._stops = StopConditions(request.fail_fast, request.time_budget)
+    request: RunRequest
+    run: StoredRun
+    cluster: Cluster
+    on_event: OnEvent
 
     def drive(self) -> None:
         """Returns once the dataset is whole. Raises SweepError if the run stops before that."""
-        work = self._request.work
+        work = self.request.work
+        stops = StopConditions(self.request.fail_fast, self.request.time_budget)
         if isinstance(work, NewRun):
-            self._submit(work)
+            self._submit(work, stops)
         else:
-            with self._run.writing():
-                self._resume(failed=work.rerun_failed)
+            with self.run.writing():
+                self._resume(stops, failed=work.rerun_failed)
 
-    def _submit(self, work: NewRun) -> None:
-        spec, run = work.plan.spec, self._run
-        config = self._request.config or make_agent_config(spec, work.plan.path)
-        with open_pool(self._cluster, config, spec.nodes, self._on_event) as pool:
+    def _submit(self, work: NewRun, stops: StopConditions) -> None:
+        spec, run = work.plan.spec, self.run
+        config = self.request.config or make_agent_config(spec, work.plan.path)
+        with open_pool(self.cluster, config, spec.nodes, self.on_event) as pool:
             pool.demand = lambda: Counter(placements(spec) if spec.nodes.wait else [])
-            nodes = pool.start_promptly(self._stops.check_time)
+            nodes = pool.start(stops.check_time, wait_for_all=False)
             plan = work.plan.with_listing(listing(nodes))
             check_params(config, plan.cases, nodes[0])
             for warning in identical_arms(config, nodes[0]):
-                self._on_event(LogLine(warning, is_warning=True))
-            record = new_record(replace(work, plan=plan), config, self._cluster.description)
-            record.job = self._request.job
+                self.on_event(LogLine(warning, is_warning=True))
+            record = new_record(replace(work, plan=plan), config, self.cluster.description)
+            record.job = self.request.job
             backlog = _backlog(spec, plan.cases, [offer for node in nodes for offer in node.offers])
             recorder = Recorder(run, record, backlog)
-            loop = Loop(Scheduler(backlog), pool, recorder, self._on_event, self._stops)
+            loop = Loop(Scheduler(backlog), pool, recorder, self.on_event, stops)
             for node in nodes:
                 loop.add_node(node)
             misfits = [] if spec.nodes.wait or pool.starting else backlog.skip_misfits()
@@ -72,13 +70,13 @@ class Driver:
                 recorder.save()
                 loop.run()
 
-    def _resume(self, *, failed: bool) -> None:
-        run, record = self._run, self._run.read_record()
+    def _resume(self, stops: StopConditions, *, failed: bool) -> None:
+        run, record = self.run, self.run.read_record()
         if record.finished_at and not (failed and record.tally.failed) and is_readable(run):
-            self._on_event(LogLine(f"Run {run.run_id} is missing nothing."))
+            self.on_event(LogLine(f"Run {run.run_id} is missing nothing."))
             return
         run.forget_cancel()  # Any later, it would take a new `cancel` for an old one.
-        record.job = self._request.job
+        record.job = self.request.job
         spec = Spec.model_validate(record.spec)
         offers = [offer for offers in record.nodes.values() for offer in offers]
         backlog = _backlog(spec, list(run.read_cases()), offers)
@@ -88,17 +86,17 @@ class Driver:
             recorder.reopen(drop_failures=failed)
             recorder.merge()
             return
-        config = self._request.config or config_of(record)
+        config = self.request.config or config_of(record)
         if changed := changed_files(record, config):
             raise UsageError(
                 f"{changed[0]} has changed since run {run.run_id} began, so new trials would not "
                 "match the old. Restore it, or submit a new run."
             )
-        with open_pool(self._cluster, config, spec.nodes, self._on_event) as pool:
-            loop = Loop(Scheduler(backlog), pool, recorder, self._on_event, self._stops)
+        with open_pool(self.cluster, config, spec.nodes, self.on_event) as pool:
+            loop = Loop(Scheduler(backlog), pool, recorder, self.on_event, stops)
             pool.demand = loop.scheduler.demand
-            drops_rows = failed and record.tally.failed and not spec.nodes.wait
-            nodes = (pool.start if drops_rows else pool.start_promptly)(self._stops.check_time)
+            drops_rows = failed and record.tally.failed > 0 and not spec.nodes.wait
+            nodes = pool.start(stops.check_time, wait_for_all=drops_rows)
             for node in nodes:
                 require_same_software(record, node)
                 loop.add_node(node)
@@ -109,7 +107,7 @@ class Driver:
 
 
 def _require_room_for_all(backlog: Backlog, nodes: list[Ready]) -> None:
-    """Failed rows and their logs are given up only for trials that can take their place."""
+    """Refuses to drop failed rows unless the nodes can run their cases again."""
     offers = [offer for node in nodes for offer in node.offers]
     for need, count in backlog.needs.items():
         if count and not any(map(need.fits, offers)):
@@ -126,9 +124,7 @@ def _backlog(spec: Spec, cases: Sequence[Case], offers: Sequence[Offer]) -> Back
     if spec.arms:
         from orchestrator.analysis.stopping import StoppingRule  # It imports SciPy.
 
-        kinds = Counter(
-            device for device, _ in {(offer.device, offer.hardware) for offer in offers}
-        )
+        kinds = Counter(device for device, _ in {(each.device, each.hardware) for each in offers})
         count = sum(kinds[case.device] if spec.nodes.each_hardware else 1 for case in cases)
         stopping = StoppingRule(measure.rounds, measure.max_rounds, measure.margin, max(count, 1))
         rule = RoundRule(measure.rounds, stopping.record)

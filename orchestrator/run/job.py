@@ -22,7 +22,7 @@ from orchestrator.store.runs import Store
 
 
 def run_as_job(request: RunRequest, address: str, on_event: OnEvent) -> RunOutcome:
-    """With `detach` it still waits for the run to start, so that a bad start is seen here."""
+    """Submits and follows the job. With `detach` it returns once the run has started."""
     run_id, store, config = request.work.run_id, request.store, request.config
     if config is None:
         record = Store(store).run(run_id).read_record()

@@ -110,7 +110,7 @@ class Loop:
         self.recorder.flush()
 
     def _has_work(self) -> bool:
-        """A node that is still starting may be of a kind that needs every case."""
+        """Counts a starting node too, since new hardware may need every case again."""
         backlog = self.scheduler.backlog
         return bool(backlog.unfinished or (backlog.each_hardware and self.pool.starting))
 

@@ -1,4 +1,4 @@
-"""Writing a run's rows and its record."""
+"""Writes a run's rows and its record."""
 
 import itertools
 import time
@@ -110,7 +110,7 @@ class Recorder:
         self.save()
 
     def _surviving(self, *, drop_failures: bool) -> Iterator[list[Row]]:
-        """The journal's entries that a resumed run keeps."""
+        """Yields the journal's entries that a resumed run keeps."""
         next_round: dict[tuple[str, str | None], int] = {}
         intact = 0
         for rows in self.run.journal.read():

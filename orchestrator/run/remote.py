@@ -26,7 +26,7 @@ _LINES_KEPT = 30
 
 
 class Child(NamedTuple):
-    """A driver in its own process cannot take over the caller's signals, or crash the caller."""
+    """Asks for a child process, which cannot take over the caller's signals or crash it."""
 
     env: Mapping[str, str] = {}  # added to this process's
     locks: Sequence[int] = ()  # It holds them until it ends, even if the caller dies first.
@@ -76,7 +76,7 @@ class EventReader:
 
 
 def run_in_child(request: RunRequest, on_event: OnEvent, child: Child) -> RunOutcome:
-    """If the caller is interrupted, it stops the run and raises the interrupt again."""
+    """Runs the request. If the caller is interrupted, it stops the run and raises again."""
     reader = EventReader(on_event)
     with tempfile.TemporaryFile() as file:
         file.write(request.encode())

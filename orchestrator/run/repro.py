@@ -1,6 +1,5 @@
-"""One case of a stored run, measured again here in the foreground."""
+"""Measures one case of a stored run again, here and in the foreground."""
 
-import contextlib
 import json
 import os
 import subprocess
@@ -34,15 +33,11 @@ def reproduce(
         raise UsageError(
             f"The case needs {plural(case.threads, 'core')}, and there are {capacity} here."
         )
-    pool = LeasePool(
-        topology.cores, capacity, lambda: note("Waiting for cores that other trials hold")
-    )
-    with contextlib.ExitStack() as stack:
-        lease = pool.acquire(case.threads)
-        stack.callback(pool.release, lease)
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sweep-")))
+    pool = LeasePool(topology.cores, capacity, lambda text: note(text.capitalize()))
+    with pool.holding(case.threads) as lease, tempfile.TemporaryDirectory(prefix="sweep-") as name:
+        scratch = Path(name)
         target = replace(config.target, location=arm.binary or config.target.location)
-        request = make_request(config, target, case, arm, lease, can_pin=topology.can_pin)
+        request = make_request(config, target, case, arm, lease, topology)
         request_path, result_path = scratch / "request.json", scratch / "result.json"
         request_path.write_text(json.dumps(asdict(request)))
         command = [*wrapper, *harness_command(arm, link_harness(scratch), "repro")]

@@ -1,5 +1,6 @@
 """Which code a spec's `benchmark` names. Nothing is imported here."""
 
+import functools
 import glob
 import os
 import pkgutil
@@ -10,6 +11,8 @@ from orchestrator.spec.model import Existing
 from orchestrator.spec.problems import KeyProblem, suggest
 from sweeps.adapters import get_adapter
 from sweeps.harness.protocol import Target
+
+_problem = functools.partial(KeyProblem, ("benchmark",))
 
 
 def built_in_names() -> list[str]:
@@ -71,7 +74,3 @@ def _existing_file(location: str, folder: Path) -> Path:
         raise _problem(f"cannot read {location}: {error}") from None
     fix = suggest(path.name, beside[:20]) if beside else "paths are relative to the spec"
     raise _problem(f"there is no file {path}; {fix}")
-
-
-def _problem(message: str) -> KeyProblem:
-    return KeyProblem(("benchmark",), message)

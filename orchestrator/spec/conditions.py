@@ -1,6 +1,7 @@
 """The `where` language: a Python expression over params, with no loops and no access to objects."""
 
 import ast
+import functools
 import math
 import operator
 import warnings
@@ -30,13 +31,6 @@ def _bounded(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return apply
 
 
-def _product(values: Collection[Any]) -> Any:
-    result = 1
-    for value in values:
-        result = _OPERATORS["Mult"](result, value)
-    return result
-
-
 _OPERATORS = {
     "Add": _bounded(operator.add),
     "Sub": _bounded(operator.sub),
@@ -54,7 +48,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log2": math.log2,
     "max": max,
     "min": min,
-    "prod": _product,
+    "prod": lambda values: functools.reduce(_OPERATORS["Mult"], values, 1),
     "sum": math.fsum,
 }
 _CONSTANTS = {"true": True, "false": False, "null": None}

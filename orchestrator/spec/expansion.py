@@ -1,26 +1,23 @@
-"""From a spec's blocks to its cases."""
+"""Makes a spec's cases: from its blocks, or from the list that its benchmark brings."""
 
+import fnmatch
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from orchestrator.model.case import Case, canonical_json
+from orchestrator.model.errors import UsageError
 from orchestrator.model.formatting import format_params
 from orchestrator.spec import limits
 from orchestrator.spec.conditions import Condition
-from orchestrator.spec.model import Block, Spec
+from orchestrator.spec.model import Block, Existing, Spec
 from orchestrator.spec.problems import KeyProblem, suggest
 
 _TOO_MUCH = (
     f"the params of all cases pass {limits.MAX_PARAMS_CHARS // 2**20} MiB; use smaller values"
 )
-
-
-class ExpansionError(Exception):
-    def __init__(self, problems: list[KeyProblem]) -> None:
-        self.problems = problems
 
 
 class CaseSet:
@@ -44,7 +41,7 @@ class CaseSet:
 
 
 def placements(spec: Spec) -> list[tuple[str, int]]:
-    """Each device, with each thread count that applies to it."""
+    """Returns each device, with each thread count that applies to it."""
     return [
         (device, threads)
         for device in dict.fromkeys(spec.devices)
@@ -61,9 +58,9 @@ def expand(spec: Spec) -> list[Case]:
             f"{count} cases before conditions, and the limit is {limits.MAX_CASES:,}; "
             "shrink a grid or `samples`"
         )
-        raise ExpansionError([KeyProblem(("cases",), message)])
+        raise KeyProblem(("cases",), message)
     if sum(map(_params_chars, spec.cases)) * len(placements(spec)) > limits.MAX_PARAMS_CHARS:
-        raise ExpansionError([KeyProblem(("cases",), _TOO_MUCH)])
+        raise KeyProblem(("cases",), _TOO_MUCH)
     cases = CaseSet()
     problems = []
     for index, block in enumerate(spec.cases):
@@ -73,7 +70,7 @@ def expand(spec: Spec) -> list[Case]:
         except KeyProblem as problem:
             problems.append(KeyProblem(("cases", index, *problem.key), str(problem)))
     if problems:
-        raise ExpansionError(problems)
+        raise ExceptionGroup("blocks", problems)
     return cases.cases()
 
 
@@ -81,7 +78,7 @@ def _check_implied(spec: Spec) -> None:
     known = {name for block in spec.cases for name in block.param_names()}
     if name := min(spec.implied.keys() - known, default=None):
         message = f"no case has this param; {suggest(name, known)}"
-        raise ExpansionError([KeyProblem(("implied", name), message)])
+        raise KeyProblem(("implied", name), message)
 
 
 def _count(block: Block) -> int:
@@ -90,7 +87,7 @@ def _count(block: Block) -> int:
 
 
 def _params_chars(block: Block) -> float:
-    """About how long the block's params are as JSON, before conditions. Nothing is expanded."""
+    """Estimates the length of the block's params as JSON, without expanding it."""
     each = len(canonical_json(block.rows)) / len(block.rows)
     for name, values in block.grid.items():
         each += len(name) + 3 + len(canonical_json(values)) / len(values)
@@ -124,3 +121,28 @@ def _meets(conditions: list[Condition], params: dict[str, Any], device: str, thr
             message = f"fails for {format_params(params)[:200]}: {error}; test for that case first"
             raise KeyProblem(("where", index), message) from None
     return True
+
+
+def listed_cases(
+    spec: Spec, existing: Existing, listing: Iterable[Mapping[str, Any]]
+) -> list[Case]:
+    """Makes cases from a listing of their `params`, `tags` and any fixed `device`."""
+    cases = CaseSet()
+    places = placements(spec)
+    listed = 0
+    for entry in listing:
+        listed += 1
+        name = entry["params"]["name"]
+        if existing.only and not any(fnmatch.fnmatchcase(name, each) for each in existing.only):
+            continue
+        params_json = canonical_json(entry["params"])
+        for device, threads in places:
+            if entry.get("device") in (None, device):
+                cases.add(
+                    Case.of(spec.benchmark_name, params_json, device, threads, tuple(entry["tags"]))
+                )
+    if not cases.cases():
+        raise UsageError(
+            f"{spec.benchmark_name} lists {listed:,} cases, and `only` and `devices` select none."
+        )
+    return cases.cases()

@@ -33,10 +33,6 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-def _as_posix(path: str) -> str:
-    return path.replace("\\", "/")
-
-
 def _check_param_name(name: str) -> str:
     if name in ("device", "threads"):
         key = "devices" if name == "device" else name
@@ -61,7 +57,7 @@ Seconds = Annotated[float, Field(ge=0, le=1e6), NotBoolean, BeforeValidator(_ref
 Bytes = Annotated[ByteSize, BeforeValidator(_check_size)]
 Probability = Annotated[float, Field(ge=0, le=1), NotBoolean]
 Text = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f]*$")]
-RelativePath = Annotated[Text, AfterValidator(_as_posix)]
+RelativePath = Annotated[Text, AfterValidator(lambda path: path.replace("\\", "/"))]
 ParamName = Annotated[str, AfterValidator(_check_param_name)]
 
 # Pydantic puts these among the keys of an error, where they would mean nothing to a user.

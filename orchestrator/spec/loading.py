@@ -9,8 +9,7 @@ from orchestrator.model.case import Case, find_case
 from orchestrator.model.errors import UsageError
 from orchestrator.spec.benchmark import resolve
 from orchestrator.spec.document import read_file
-from orchestrator.spec.expansion import ExpansionError, expand
-from orchestrator.spec.listed import listed_cases
+from orchestrator.spec.expansion import expand, listed_cases
 from orchestrator.spec.model import Existing, Spec
 from orchestrator.spec.overrides import apply_override, replace_arms
 from orchestrator.spec.problems import KeyProblem, SpecError, suggest
@@ -77,8 +76,8 @@ def load_plan(
         if isinstance(spec.benchmark, Existing):
             return plan
         cases = expand(spec)
-    except (KeyProblem, ExpansionError) as error:
-        problems = error.problems if isinstance(error, ExpansionError) else [error]
+    except (KeyProblem, ExceptionGroup) as error:
+        problems = getattr(error, "exceptions", [error])
         raise SpecError(document.root.problem(each.key, str(each)) for each in problems) from None
     if not cases:
         message = "the conditions drop every case; loosen `where`"

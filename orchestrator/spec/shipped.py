@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 # A wheel has the checkout's `configs` inside the package.
 _FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
@@ -18,7 +18,7 @@ def shipped_names() -> list[str]:
 
 
 def locate(path: Path) -> Path:
-    """The file itself, or for a bare name that is no file here, the shipped one."""
+    """Returns the path or, for a bare name that is no file here, the shipped spec."""
     if str(path) in shipped_names() and not path.is_file():
         return _FOLDER / f"{path}.yaml"
     return path

@@ -1,1 +1,1 @@
-"""Runs on disk: the journal, the merged dataset, and exports."""
+"""Stores runs: their records, journals and datasets. `backends` reads and writes the files."""

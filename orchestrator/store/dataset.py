@@ -1,15 +1,18 @@
-"""Runs as streams of Arrow batches, so that memory does not grow with their size."""
+"""Reads runs as streams of Arrow batches, so that memory does not grow with their size."""
 
 import itertools
 import json
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from orchestrator.model.case import Case
+from orchestrator.model.case import Case, with_parsed_params
 from orchestrator.model.errors import SweepError
 from orchestrator.store.params import ParamColumns
 from orchestrator.store.record import RunRecord
@@ -21,13 +24,16 @@ _BATCH_ROWS = 16_384
 _CONVERTED_ROWS = 256
 _KNOWN_AFTER_THE_MERGE = {"tally", "finished_at", "stop_reason", "sha256"}
 _CASES_REMEMBERED = 100_000
+_CASES_IN_A_PART = 8192
+_MOST_PARTS = 32  # Each batch is cut into this many pieces, and small ones compress badly.
+_PACKING = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 _logger = logging.getLogger(__name__)
 
 
 def trial_batches(
     run: StoredRun, columns: Sequence[str] = TRIALS.names
 ) -> Iterator[pa.RecordBatch]:
-    """From the merged dataset of a finished run, and from the journal of any other."""
+    """Reads a finished run's dataset, or any other run's journal."""
     record = run.read_record()
     if record.finished_at:
         try:
@@ -82,7 +88,7 @@ def param_columns(runs: Iterable[StoredRun]) -> ParamColumns:
 
 
 def _distinct_cases(runs: Iterable[StoredRun]) -> Iterator[Case]:
-    """Nightly runs repeat their cases. Only so many are remembered, to bound the memory."""
+    """Skips the cases that runs repeat. It remembers a limited number, to save memory."""
     seen: set[str] = set()
     for run in runs:
         for case in run.read_cases():
@@ -98,10 +104,49 @@ def merged(
     schema: pa.Schema,
     batches: Iterable[pa.RecordBatch],
 ) -> pa.RecordBatchReader:
-    """The runs' rows with their param columns, and their records as the schema's metadata."""
+    """Adds the param columns to the rows, and the runs' records to the schema's metadata."""
     runs = [record.model_dump(mode="json", exclude=_KNOWN_AFTER_THE_MERGE) for record in records]
     metadata = {"sweep": json.dumps({"format_version": FORMAT_VERSION, "runs": runs})}
     return pa.RecordBatchReader.from_batches(
-        params.extend(schema).with_metadata(metadata),
-        map(params.add_to, batches),
+        params.extend(schema).with_metadata(metadata), map(params.add_to, batches)
     )
+
+
+def read_trials(run: StoredRun, columns: Sequence[str], wanted: pc.Expression) -> list[Any]:
+    """Returns the rows that meet a condition, with their `params` parsed."""
+    batches = (batch.filter(wanted).to_pylist() for batch in trial_batches(run, columns))
+    return [with_parsed_params(row) for rows in batches for row in rows]
+
+
+def trials_in_plan_order(run: StoredRun, columns: Sequence[str]) -> Iterator[pa.Table]:
+    """Yields tables that each hold whole cases. `columns` must include `case_id`."""
+    parts = _packed_parts(run, columns)
+    for part in sorted(parts):
+        trials = pa.concat_tables(pa.ipc.open_stream(each).read_all() for each in parts.pop(part))
+        yield trials.sort_by("position").drop_columns("position")
+
+
+def _packed_parts(run: StoredRun, columns: Sequence[str]) -> dict[int, list[bytes]]:
+    """Groups the rows by their place in the plan, compressed until all are read."""
+    planned = {case.case_id: position for position, case in enumerate(run.read_cases())}
+    part_size = max(_CASES_IN_A_PART, len(planned) // _MOST_PARTS)
+    parts = defaultdict(list)
+    for batch in trial_batches(run, columns):
+        try:
+            positions = np.array([planned[case_id] for case_id in batch["case_id"].to_pylist()])
+        except KeyError as error:
+            raise SweepError(
+                f"Run {run.run_id} is damaged: it has trials of {error}, which is not in its plan."
+            ) from None
+        placed = batch.append_column("position", pa.array(positions))
+        part_of = positions // part_size
+        for part in np.unique(part_of).tolist():
+            parts[part].append(_packed(placed.take(np.flatnonzero(part_of == part))))
+    return parts
+
+
+def _packed(batch: pa.RecordBatch) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema, options=_PACKING) as stream:
+        stream.write_batch(batch)
+    return bytes(sink.getvalue())

@@ -12,20 +12,8 @@ from orchestrator.store.runs import Listed
 from orchestrator.store.stored_run import StoredRun
 
 _Row = dict[str, Any]
-_COLUMNS = [
-    "run_id",
-    "case_id",
-    "hardware",
-    "arm",
-    "round",
-    "params",
-    "device",
-    "threads",
-    "status",
-    "median_s",
-    "inputs",
-    "gpu_name",
-]
+_COLUMNS = ["run_id", "case_id", "hardware", "arm", "round", "params", "device", "threads"]
+_COLUMNS += ["status", "median_s", "inputs", "gpu_name"]
 # What a record has no field for, and how to get results that do not differ in it.
 _INEXPRESSIBLE = {
     "run_id": ("runs", "download each run to a file of its own"),

@@ -3,20 +3,20 @@
 import logging
 import re
 import secrets
-from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.model.errors import DamagedRecord, UsageError
-from orchestrator.store.backends.locations import open_storage
+from orchestrator.model.labels import NIGHTLY
+from orchestrator.store.backends import open_storage
+from orchestrator.store.backends.base import in_parallel
 from orchestrator.store.record import RunRecord
 from orchestrator.store.stored_run import StoredRun
 
 RUN_ID = re.compile(r"r\d{8}-\d{6}-[0-9a-f]{6}")
-_RECORDS_AT_ONCE = 8
 _logger = logging.getLogger(__name__)
 
 
@@ -41,8 +41,9 @@ class Selection:
         )
         return first <= run_id[1:9] <= last
 
-    def admits(self, record: RunRecord) -> bool:
-        return self.name in (None, record.name) and self.labels.items() <= record.labels.items()
+    def admits(self, name: str, labels: Mapping[str, str]) -> bool:
+        """`nightly=` with no value chooses the runs that no night made."""
+        return self.name in (None, name) and self.labels.items() <= {NIGHTLY: "", **labels}.items()
 
 
 class Listed(NamedTuple):
@@ -67,10 +68,7 @@ class Store:
     ) -> list[Listed]:
         """From oldest to newest. It reads only records, and warns of those that it cannot."""
         selection = selection or Selection()
-        listed = self.read_records(filter(selection.admits_id, self.run_ids()), skip_damaged)
-        return [each for each in listed if selection.admits(each.record)]
 
-    def read_records(self, run_ids: Iterable[str], skip_damaged: bool = True) -> list[Listed]:
         def read(run_id: str) -> Listed | None:
             run = self.run(run_id)
             try:
@@ -83,9 +81,9 @@ class Store:
                 pass
             return None
 
-        with ThreadPoolExecutor(_RECORDS_AT_ONCE) as pool:
-            listed = filter(None, pool.map(read, run_ids))
-            return sorted(listed, key=lambda each: each.record.created_at)
+        listed = filter(None, in_parallel(read, filter(selection.admits_id, self.run_ids())))
+        admitted = (Listed(run, r) for run, r in listed if selection.admits(r.name, r.labels))
+        return sorted(admitted, key=lambda each: each.record.created_at)
 
     def find(self, reference: str) -> StoredRun:
         """The run that an id, a unique prefix or `latest` names."""

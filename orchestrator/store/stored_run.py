@@ -14,8 +14,7 @@ from orchestrator.model.case import Case, find_case
 from orchestrator.model.errors import SweepError, UsageError
 from orchestrator.store.backends.base import Locked, Storage
 from orchestrator.store.journal import Journal
-from orchestrator.store.record import RunRecord
-from orchestrator.store.versioned import read_versioned
+from orchestrator.store.record import RunRecord, read_versioned
 
 RECORD = "run.json"
 CASES = "cases.jsonl.gz"
@@ -24,9 +23,8 @@ DATASET = "trials.parquet"
 ARTIFACTS = "artifacts"  # a folder, in which a file's name is its SHA-256
 LOCK = ".lock"
 CANCEL = ".cancel"
-_CASE_KEYS = ("case_id", "params", "device", "threads", "tags")  # as the columns are
 _DAMAGE = (gzip.BadGzipFile, EOFError, zlib.error, ValueError, TypeError, KeyError)
-_case_fields = operator.itemgetter(*_CASE_KEYS)
+_case_fields = operator.itemgetter("case_id", "params", "device", "threads", "tags")
 
 
 class StoredRun:
@@ -66,9 +64,7 @@ class StoredRun:
             gzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as packed,
             io.TextIOWrapper(packed, "ascii") as lines,
         ):
-            for case in cases:
-                fields = [case.case_id, case.params_json, case.device, case.threads, case.tags]
-                lines.write(f"{json.dumps(dict(zip(_CASE_KEYS, fields, strict=True)))}\n")
+            lines.writelines(f"{json.dumps(case.to_json())}\n" for case in cases)
 
     def find_case(self, prefix: str) -> Case:
         return find_case(self.read_cases(), prefix, f"sweep show {self.run_id}")

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
-from orchestrator.web.cases import as_json, read_trials
+from orchestrator.web.cases import as_json, trials_of
 from orchestrator.web.context import SiteOf
 from orchestrator.web.nightlies import find_nightly, latest_nights, read_nights
 from orchestrator.web.queries import (
@@ -54,7 +54,7 @@ def cases(run: str, query: Annotated[CasesQuery, Query()], site: SiteOf) -> Json
 def trials(run: str, case: str, _: NoQuery, site: SiteOf) -> Json:
     """A case's `trials`, with their logs. `case` is an id or a unique prefix."""
     snapshot = site.find(run)
-    return {"trials": read_trials(snapshot.run, site.find_case(snapshot, case).case_id)}
+    return {"trials": trials_of(snapshot.run, site.find_case(snapshot, case).case_id)}
 
 
 @router.get("/compare")
@@ -71,8 +71,7 @@ def compare(query: Annotated[CompareQuery, Query()], site: SiteOf) -> Json:
 @router.get("/history")
 def history(query: Annotated[HistoryQuery, Query()], site: SiteOf) -> Json:
     """`series`, as `sweep history --json` prints them; their `total`; the `runs`; `warnings`."""
-    found = site.history(query.selection)
-    query.found = query.found and site.find(query.found).run.run_id
+    found = site.history(query)
     selected = select_series(found, query)
     return {
         "runs": [

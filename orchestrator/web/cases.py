@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 
 from orchestrator.analysis.features import read_layout
 from orchestrator.analysis.summary import CASES
+from orchestrator.model.case import with_parsed_params
 from orchestrator.model.comparison import ObservedCase
 from orchestrator.model.formatting import format_params
 from orchestrator.model.row import FAILURES
 from orchestrator.reports.html import size_axes
 from orchestrator.results.reading import read_summary
-from orchestrator.store.dataset import trial_batches
+from orchestrator.store.dataset import read_trials
 from orchestrator.store.stored_run import StoredRun
 from orchestrator.web.queries import CasesQuery
 from orchestrator.web.scatter import bearing_on_time
@@ -102,13 +103,9 @@ class CaseTable:
 
 def as_json(cases: pa.Table) -> list[Row]:
     rows = cases.select(CASES.names).to_pylist(maps_as_pydicts="strict")
-    return [{**row, "params": json.loads(row["params"])} for row in rows]
+    return list(map(with_parsed_params, rows))
 
 
-def read_trials(run: StoredRun, case_id: str) -> list[Row]:
-    rows = [
-        {**row, "params": json.loads(row["params"])}
-        for batch in trial_batches(run, _TRIAL_COLUMNS)
-        for row in batch.filter(pc.field("case_id") == case_id).to_pylist()
-    ]
+def trials_of(run: StoredRun, case_id: str) -> list[Row]:
+    rows = read_trials(run, _TRIAL_COLUMNS, pc.field("case_id") == case_id)
     return sorted(rows, key=lambda row: (row["hardware"] or "", row["round"]))

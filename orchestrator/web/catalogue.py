@@ -1,17 +1,15 @@
 """The list of runs. It reads records, and no dataset."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import NamedTuple
 
 from orchestrator.model.errors import DamagedRecord
-from orchestrator.model.labels import NIGHTLY, is_paired_check, is_unverified
+from orchestrator.model.labels import CONFIRMS, NIGHTLY, UNVERIFIED, is_paired_check
+from orchestrator.store.backends.base import in_parallel
 from orchestrator.store.record import RunRecord
 from orchestrator.store.runs import Selection, Store
 from orchestrator.store.stored_run import StoredRun
-
-_AT_ONCE = 8
 
 
 class Entry(NamedTuple):
@@ -53,13 +51,8 @@ class Listing(NamedTuple):
         return sorted({entry.name for entry in self.entries})
 
     def select(self, selection: Selection) -> list[Entry]:
-        return [
-            entry
-            for entry in self.entries
-            if selection.admits_id(entry.run_id)
-            and selection.name in (None, entry.name)
-            and selection.labels.items() <= entry.labels.items()
-        ]
+        of_the_days = (each for each in self.entries if selection.admits_id(each.run_id))
+        return [each for each in of_the_days if selection.admits(each.name, each.labels)]
 
 
 class Catalogue:
@@ -70,16 +63,15 @@ class Catalogue:
     def listing(self) -> Listing:
         run_ids, known = self._store.run_ids(), self._entries
         found: list[Entry | str | None] = [known[each] for each in run_ids if each in known]
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            found += pool.map(self._read_entry, (each for each in run_ids if each not in known))
+        found += in_parallel(self._read_entry, (each for each in run_ids if each not in known))
         entries = sorted((each for each in found if isinstance(each, Entry)), reverse=True)
         # A rerun's label changes once the rerun is verified.
-        self._entries = {each.run_id: each for each in entries if not is_unverified(each.labels)}
+        final = (e for e in entries if not e.labels.get(CONFIRMS, "").startswith(UNVERIFIED))
+        self._entries = {each.run_id: each for each in final}
         return Listing(entries, [each for each in found if isinstance(each, str)])
 
     def snapshots(self, entries: Iterable[Entry]) -> list[Snapshot]:
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            return list(filter(None, pool.map(self._read_snapshot, entries)))
+        return list(filter(None, in_parallel(self._read_snapshot, entries)))
 
     def previous(self, record: RunRecord) -> Entry | None:
         """The sweep's run before this one. For a nightly run, that of the night before."""

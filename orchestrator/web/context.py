@@ -16,7 +16,7 @@ from orchestrator.store.runs import Selection, Store
 from orchestrator.web.cache import Cache
 from orchestrator.web.cases import CaseTable
 from orchestrator.web.catalogue import Catalogue, Snapshot
-from orchestrator.web.queries import CompareQuery
+from orchestrator.web.queries import CompareQuery, HistoryQuery
 
 _CASE_BYTES = 128 * 2**20
 _COMPARED_CASES = 60_000
@@ -64,12 +64,15 @@ class Site:
         versions = tuple(side.version for side in sides)
         return sides, self._comparisons.get(key, versions, lambda: _compare(sides, query))
 
-    def history(self, selection: Selection) -> History:
+    def history(self, query: HistoryQuery) -> History:
+        """Also turns the query's `found`, which may be `latest` or a prefix, into a run's id."""
+        selection = query.selection
         if selection.name is None:
             raise UsageError("A history needs the `name` of a sweep.")
         entries = self.catalogue.listing().select(Selection(selection.name))
         if not entries:
             raise HTTPException(404, f"There is no run of a sweep named `{selection.name}`.")
+        query.found = query.found and self.find(query.found).run.run_id
         versions = [
             # A rerun is labelled once it has been verified.
             (each.run.run_id, each.record.sha256, *each.record.labels.items())

@@ -32,7 +32,7 @@ def history(
         if not listing.entries:
             return page(request, "nothing.html", section="History", command="sweep submit SPEC")
         query.name = listing.entries[0].name
-    found = site.history(query.selection)
+    found = site.history(query)
     first_day = None
     if len(found.runs) > _LATEST_RUNS and not query.since and not query.found:
         # In a chart of a year, last night is hard to see.

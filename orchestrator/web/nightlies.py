@@ -1,7 +1,6 @@
 """Nights as a reader should take them: an old pass must not stand in for a night that never ran."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -11,9 +10,8 @@ from markupsafe import Markup
 
 from orchestrator.model.errors import DamagedRecord
 from orchestrator.nightly.nights import Night, Nights, nightly_names
-from orchestrator.store.backends.base import Storage
+from orchestrator.store.backends.base import Storage, in_parallel
 
-_AT_ONCE = 8
 _OTHER_TAG = re.compile(r"<(?!br>)")
 
 
@@ -52,8 +50,7 @@ def read_nights(nights: Nights, night_ids: list[str], part: slice) -> list[Shown
         state = "overdue" if is_overdue else nights.state(night)
         return Shown(nights.nightly, night_id, state, night)
 
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        return list(pool.map(read, night_ids[part]))
+    return in_parallel(read, night_ids[part])
 
 
 def _ids(nights: Nights) -> list[str]:

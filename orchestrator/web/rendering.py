@@ -1,9 +1,10 @@
-"""TemplatePool, and the scripts and styles that they load."""
+"""Renders the pages, and serves the scripts and styles that they load."""
 
 import functools
 import gzip
 import hashlib
 import shlex
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any
@@ -14,7 +15,7 @@ from fastapi.responses import HTMLResponse
 
 from orchestrator.model import formatting
 from orchestrator.model.commands import repro_words
-from orchestrator.model.labels import NIGHTLY
+from orchestrator.model.labels import NIGHTLY, is_paired_check
 from orchestrator.reports.html import make_environment
 from orchestrator.reports.wording import Repro
 
@@ -38,12 +39,17 @@ def _nightly_label(nightly: str | None) -> str:
     return f"{NIGHTLY}={nightly}" if nightly else ""
 
 
+def _history_label(labels: Mapping[str, str]) -> str:
+    """Chooses the history that holds a run. A paired check is in none, so it gets the usual one."""
+    return "" if is_paired_check(labels) else f"{NIGHTLY}={labels.get(NIGHTLY, '')}"
+
+
 def _moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M}"
 
 
 _environment = make_environment("orchestrator.web", "orchestrator.reports")
-_environment.globals.update(link=link, nightly_label=_nightly_label)
+_environment.globals.update(link=link, nightly_label=_nightly_label, history_label=_history_label)
 _environment.filters.update(
     seconds=formatting.format_seconds,
     duration=formatting.format_duration,

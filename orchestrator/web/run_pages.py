@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from orchestrator.model.errors import UsageError
 from orchestrator.reports import html, markdown
 from orchestrator.web import scatter
-from orchestrator.web.cases import read_trials
+from orchestrator.web.cases import trials_of
 from orchestrator.web.context import SiteOf
 from orchestrator.web.nightlies import latest_nights
 from orchestrator.web.problems import explain
@@ -73,7 +73,7 @@ def case(run: str, case: str, request: Request, site: SiteOf) -> Response:
         "case.html",
         record=snapshot.record,
         case=found,
-        trials=read_trials(snapshot.run, found.case_id),
+        trials=trials_of(snapshot.run, found.case_id),
         repro=repro_through(request),
     )
 

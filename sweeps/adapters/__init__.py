@@ -1,7 +1,5 @@
 """The registry of adapters, which run benchmarks that were written for other tools."""
 
-from __future__ import annotations
-
 import functools
 import pkgutil
 from collections.abc import Iterator
@@ -18,7 +16,7 @@ ADAPTERS = {
 
 
 class Adapter(Protocol):
-    """The driver loads this too, so only `list_cases` and `start` may import torch."""
+    """Lists and starts another tool's cases. Only `list_cases` and `start` may import torch."""
 
     description: str  # of its key, for editors
     # What the spec's path may name. A binary's arms are other binaries, and cannot take turns.

@@ -1,15 +1,16 @@
-"""An operator and its arguments, from the way that a spec writes them."""
-
-from __future__ import annotations
+"""Builds an operator and its arguments from the way that a spec writes them."""
 
 import difflib
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from sweeps import make_tensor
 from sweeps.benchmarks._params import check_counts, check_flags
+from sweeps.harness.tensors import is_inexact, named_tensors
+from sweeps.layout import map_leaves
 
 _LAYOUT_KEYS = ("shape", "steps", "order")
 _TENSOR_KEYS = (*_LAYOUT_KEYS, "dtype", "range", "count", "grad")
@@ -27,14 +28,6 @@ def find_in_torch(name: Any) -> Any:
             raise ValueError(f"{root} has no `{part}`{fix}")
         found, root = getattr(found, part), f"{root}.{part}"
     return found
-
-
-def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
-    if isinstance(value, list):
-        return [map_leaves(change, item) for item in value]
-    if isinstance(value, dict):
-        return {key: map_leaves(change, item) for key, item in value.items()}
-    return change(value)
 
 
 def substitute(value: Any, params: Mapping[str, Any], used: set[str]) -> Any:
@@ -60,13 +53,13 @@ def substitute(value: Any, params: Mapping[str, Any], used: set[str]) -> Any:
     return map_leaves(lambda leaf: look_up(leaf, ()), value)
 
 
+@dataclass(frozen=True)
 class Builder:
     """Turns descriptions into tensors, and names such as `torch.float16` into their values."""
 
-    def __init__(self, dtype: str, device: str, *, gradients: bool) -> None:
-        self._dtype = dtype
-        self._device = device
-        self._gradients = gradients
+    dtype: str
+    device: str
+    gradients: bool
 
     def build(self, value: Any, place: str) -> Any:
         if isinstance(value, list):
@@ -97,16 +90,12 @@ class Builder:
             raise ValueError(f"`shape` must be a list of sizes, not {shape!r}")
         grad = given.get("grad", True)
         check_flags(grad=grad)
-        dtype = str(given.get("dtype", self._dtype)).removeprefix("torch.")
+        dtype = str(given.get("dtype", self.dtype)).removeprefix("torch.")
         for _ in range(count):
-            tensor = make_tensor(layout, dtype, self._device)
+            tensor = make_tensor(layout, dtype, self.device)
             if "range" in given:
                 _fill(tensor, given["range"])
-            yield tensor.requires_grad_(self._gradients and grad and is_inexact(tensor.dtype))
-
-
-def is_inexact(dtype: torch.dtype) -> bool:
-    return dtype.is_floating_point or dtype.is_complex
+            yield tensor.requires_grad_(self.gradients and grad and is_inexact(tensor.dtype))
 
 
 def _fill(tensor: torch.Tensor, bounds: Any) -> None:
@@ -115,3 +104,39 @@ def _fill(tensor: torch.Tensor, bounds: Any) -> None:
     if not is_pair or any(type(bound) not in kinds for bound in bounds) or bounds[0] >= bounds[1]:
         raise ValueError(f"`range` must be [low, high] in {tensor.dtype}, low first; got {bounds}")
     (tensor.uniform_ if is_inexact(tensor.dtype) else tensor.random_)(*bounds)
+
+
+@dataclass(frozen=True)
+class Operation:
+    function: Callable[..., Any]
+    args: list[Any]
+    kwargs: dict[str, Any]
+    upstream: list[torch.Tensor] | None = None  # for a backward pass, the outputs' gradients
+
+    def inputs(self) -> dict[str, torch.Tensor]:
+        """Returns the tensors that the operator reads, which excludes `out`."""
+        read = {name: value for name, value in self.kwargs.items() if name != "out"}
+        return dict(named_tensors({"args": self.args, **read, "upstream": self.upstream}))
+
+    def map(self, change: Callable[[Any], Any]) -> "Operation":
+        args, kwargs, upstream = map_leaves(change, [self.args, self.kwargs, self.upstream])
+        return replace(self, args=args, kwargs=kwargs, upstream=upstream)
+
+    def forward(self) -> Any:
+        return self.function(*self.args, **self.kwargs)
+
+    def prepare(self) -> Callable[[], Any]:
+        """Returns the call to time. For a backward pass, it first runs the forward one."""
+        function, args, kwargs, upstream = self.function, self.args, self.kwargs, self.upstream
+        if upstream is None:
+            return lambda: function(*args, **kwargs)
+        outputs = differentiable(self.forward())
+        leaves = differentiable(self.inputs())
+        # Unlike `backward`, this adds no time for accumulating into `.grad`.
+        return lambda: torch.autograd.grad(
+            outputs, leaves, upstream, retain_graph=True, materialize_grads=True
+        )
+
+
+def differentiable(value: Any) -> list[torch.Tensor]:
+    return [tensor for _, tensor in named_tensors(value) if tensor.requires_grad]

@@ -1,7 +1,5 @@
 """`torch.compile`, set up so that its result can be timed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -3,8 +3,6 @@
 It is Cooley and Tukey's, with a matrix product for each radix and Bluestein's for large primes.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 

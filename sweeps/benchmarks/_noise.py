@@ -1,7 +1,5 @@
 """The fixed work with which `sweep doctor` measures a node's noise."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import torch

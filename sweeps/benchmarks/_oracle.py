@@ -4,19 +4,16 @@ A correct kernel can still be far from that where rounding decides the answer: a
 step, or in a sum that cancels. Such elements are found by nudging the inputs, and are let pass.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
 import torch
 
-from sweeps.benchmarks._arguments import is_inexact
-from sweeps.benchmarks._operation import Operation
+from sweeps.benchmarks._arguments import Operation
 from sweeps.devices import DEVICES
 from sweeps.harness.checks import as_tensors, default_tolerance
 from sweeps.harness.failures import Failure
-from sweeps.harness.tensors import is_dense
+from sweeps.harness.tensors import dense_on_cpu, is_inexact
 
 _MOST_NUDGES = 32
 _NUDGE_IN_EPSILONS = 2
@@ -29,7 +26,7 @@ def expected_results(
     operation: Operation, actual: list[torch.Tensor], tolerance: float | None
 ) -> list[torch.Tensor]:
     """The reference, but with the values of `actual` where rounding explains the difference."""
-    actual = [_plain(tensor) for tensor in actual]
+    actual = [dense_on_cpu(tensor) for tensor in actual]
     exact = _in_double(operation)
     if [tensor.shape for tensor in exact] != [tensor.shape for tensor in actual]:
         return exact
@@ -95,7 +92,7 @@ def _in_double(
         return copy.requires_grad_(value.requires_grad)
 
     try:
-        return [_plain(tensor) for tensor in as_tensors(operation.map(widen).prepare()())]
+        return [dense_on_cpu(tensor) for tensor in as_tensors(operation.map(widen).prepare()())]
     except RuntimeError as error:
         raise Failure(
             "there is no reference, since the operator fails in double precision on the CPU; "
@@ -107,9 +104,3 @@ def _wide(dtype: torch.dtype) -> torch.dtype:
     if dtype.is_complex:
         return torch.complex128
     return torch.float64 if dtype.is_floating_point else dtype
-
-
-def _plain(tensor: torch.Tensor) -> torch.Tensor:
-    if tensor.is_quantized:
-        tensor = tensor.dequantize()
-    return (tensor if is_dense(tensor) else tensor.to_dense()).cpu()

@@ -1,10 +1,19 @@
-"""Checks of params, whose errors name the param."""
-
-from __future__ import annotations
+"""Checks a built-in's params. A bad one is an error, and one that the device lacks is a skip."""
 
 import difflib
+import re
 from collections.abc import Collection
 from typing import Any
+
+from sweeps import Skip
+
+_REFUSAL = re.compile(
+    r"not implemented for '\w+'"
+    r"|Unsupported dtype (Half|BFloat16)"
+    r"|Low precision dtypes not supported"
+    r"|(MKL |cu|hip)FFT (doesn't support|only supports)"
+    r"|expected scalar type \w+ but found ComplexHalf"  # PocketFFT, which has no check of its own
+)
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
@@ -24,3 +33,8 @@ def check_counts(**counts: Any) -> None:
     for name, value in counts.items():
         if type(value) is not int or value < 1:
             raise ValueError(f"`{name}` must be a positive integer, not {value!r}")
+
+
+def skip_if_refused(error: RuntimeError, device: str) -> None:
+    if _REFUSAL.search(str(error)):
+        raise Skip(f"torch refuses this on {device}: {str(error).splitlines()[0]}") from error

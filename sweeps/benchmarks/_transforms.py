@@ -1,7 +1,5 @@
 """What each transform of `torch.fft` takes, and what it should return."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from sweeps.benchmarks._dft import dft_in_place
+from sweeps.harness.checks import default_tolerance
 
 NORMS = ("backward", "forward", "ortho")
 
@@ -91,3 +90,10 @@ def make_hermitian(half_spectrum: torch.Tensor, axes: list[int], last_size: int)
 def counters(elements: int, points: int, *, real: bool) -> dict[str, float]:
     """By convention a complex transform of N points is 5 N log2(N) FLOP, and a real one half."""
     return {"elements": elements, "flop": (2.5 if real else 5) * elements * math.log2(points)}
+
+
+def tolerance(signal: torch.Tensor, sizes: list[int]) -> float | None:
+    """On Intel CPUs, MKL's error grows with any size that has a prime factor above 13."""
+    awkward = max((n for n in sizes if pow(2 * 3 * 5 * 7 * 11 * 13, 64, n)), default=0)
+    usual = default_tolerance(signal.dtype, signal.numel())
+    return min(usual * (2 + awkward / 1000), 1e-3) if awkward and usual < 1e-3 else None

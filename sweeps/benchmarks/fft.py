@@ -1,7 +1,5 @@
 """Every transform of `torch.fft`, and `torch.stft`, on any layout."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable
@@ -10,9 +8,8 @@ from typing import Any
 import torch
 
 from sweeps import Skip, Workload, make_tensor
-from sweeps.benchmarks._params import check_choice, check_counts, check_flags
-from sweeps.benchmarks._refusals import skip_if_refused
-from sweeps.benchmarks._transforms import NORMS, TRANSFORMS, counters, make_hermitian
+from sweeps.benchmarks._params import check_choice, check_counts, check_flags, skip_if_refused
+from sweeps.benchmarks._transforms import NORMS, TRANSFORMS, counters, make_hermitian, tolerance
 from sweeps.layout import Layout
 
 
@@ -72,6 +69,7 @@ def _whole(
         _call(getattr(torch.fft, op), signal, options),
         inputs={"x": signal},
         reference=lambda: transform.expected(signal, axes, sizes, norm),
+        tolerance=tolerance(signal, sizes),
         counters=counters(batch * points, points, real=real),
     )
 
@@ -108,6 +106,7 @@ def _short_time(
         _call(torch.stft, signal, {**options, "return_complex": True}),
         inputs={"x": signal, "window": window},
         reference=expected,
+        tolerance=tolerance(signal, [n_fft]),
         counters=counters(elements, n_fft, real=not signal.is_complex()),
     )
 

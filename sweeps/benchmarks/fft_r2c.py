@@ -1,7 +1,5 @@
 """`fftn` of real input, through either of two kernels."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 
@@ -9,16 +7,12 @@ import torch
 
 from sweeps import Workload, make_tensor
 from sweeps.benchmarks._params import check_choice
-from sweeps.benchmarks._transforms import TRANSFORMS, counters
+from sweeps.benchmarks._transforms import TRANSFORMS, counters, tolerance
 from sweeps.layout import Layout
 
 
 def fft_r2c(
-    x: Layout,
-    kernel: str,
-    device: str,
-    dtype: str = "float32",
-    dim: int | list[int] | None = None,
+    x: Layout, kernel: str, device: str, dtype: str = "float32", dim: int | list[int] | None = None
 ) -> Workload:
     check_choice("kernel", kernel, _KERNELS)
     check_choice("dtype", dtype, ("float32", "float64"))
@@ -29,6 +23,7 @@ def fft_r2c(
         _KERNELS[kernel](signal, axes),
         inputs={"x": signal},
         reference=lambda: TRANSFORMS["fftn"].expected(signal, axes, sizes, "backward"),
+        tolerance=tolerance(signal, sizes),
         counters=counters(signal.numel(), math.prod(sizes), real=True),
     )
 

@@ -10,12 +10,16 @@ from typing import Any
 import torch
 
 from sweeps import Workload
-from sweeps.benchmarks._arguments import Builder, find_in_torch, substitute
+from sweeps.benchmarks._arguments import (
+    Builder,
+    Operation,
+    differentiable,
+    find_in_torch,
+    substitute,
+)
 from sweeps.benchmarks._compiling import compile_for_timing
-from sweeps.benchmarks._operation import Operation, differentiable
 from sweeps.benchmarks._oracle import expected_results
-from sweeps.benchmarks._params import check_flags
-from sweeps.benchmarks._refusals import skip_if_refused
+from sweeps.benchmarks._params import check_flags, skip_if_refused
 from sweeps.devices import get_device
 from sweeps.harness.checks import as_tensors, default_tolerance, fingerprints
 

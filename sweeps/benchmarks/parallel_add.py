@@ -1,7 +1,5 @@
 """`c = a + b`, eagerly or as a parallel loop that `torch.compile` generates."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`torch.stack` into a tensor that is already allocated."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

@@ -1,17 +1,12 @@
-"""What a trial needs from a device. A subclass overrides the defaults that do not fit it."""
-
-from __future__ import annotations
+"""Defines what a trial needs from a device. A subclass overrides the defaults that do not fit."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import torch
 
-from sweeps.harness.protocol import Card
+from sweeps.harness.protocol import Card, Reply
 from sweeps.harness.timing import Blocks
-
-if TYPE_CHECKING:
-    from orchestrator.model.row import Reply
 
 
 class DeviceClock(Blocks, Protocol):
@@ -21,7 +16,7 @@ class DeviceClock(Blocks, Protocol):
 
 
 class Device(Protocol):
-    """A template makes one before it forks, so the constructor must not start the device."""
+    """One kind of device. It is made before the fork, so its constructor must not start it."""
 
     # A binary that uses the device has a file open whose path starts with one of these.
     device_files: tuple[str, ...] = ()

@@ -1,7 +1,5 @@
 """Whether a call did what its case says. Nothing here is timed."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import zlib
@@ -11,7 +9,7 @@ from typing import Any
 import torch
 
 from sweeps.harness.failures import Wrong
-from sweeps.harness.tensors import has_storage, is_dense
+from sweeps.harness.tensors import dense_on_cpu, has_storage, is_inexact
 
 # The relative error allowed, in units of the dtype's epsilon for each doubling of the size.
 _SLACK = 16
@@ -87,7 +85,7 @@ def compare(
             raise Wrong(
                 f"the result differs from the reference by {error:.3g}, "
                 f"and its tolerance is {allowed:.3g}",
-                relative_error=error if math.isfinite(error) else None,
+                {"relative_error": error if math.isfinite(error) else None},
             )
         largest = max(largest, error)
     return largest
@@ -97,19 +95,15 @@ def _expected_precision(
     actual: torch.Tensor, expected: torch.Tensor, inputs: Collection[torch.Tensor]
 ) -> torch.dtype:
     """The coarsest of the inputs and the reference. A result cannot loosen its own check."""
-    if not _is_inexact(actual):
+    if not is_inexact(actual.dtype):
         return actual.dtype
-    given = [tensor for tensor in inputs if _is_inexact(tensor)] or [actual]
-    dtypes = [tensor.dtype for tensor in (*given, expected) if _is_inexact(tensor)]
+    given = [tensor for tensor in inputs if is_inexact(tensor.dtype)] or [actual]
+    dtypes = [tensor.dtype for tensor in (*given, expected) if is_inexact(tensor.dtype)]
     return max(dtypes, key=lambda dtype: torch.finfo(dtype).eps)
 
 
-def _is_inexact(tensor: torch.Tensor) -> bool:
-    return tensor.is_floating_point() or tensor.is_complex()
-
-
 def default_tolerance(dtype: torch.dtype, size: int) -> float:
-    if not (dtype.is_floating_point or dtype.is_complex):
+    if not is_inexact(dtype):
         return 0.0
     kind = torch.finfo(dtype)
     slack = _SLACK if kind.eps < 1e-6 else _SLACK_IN_HALF_PRECISION
@@ -121,7 +115,9 @@ def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
 
     The typical size keeps an element that happens to be near zero from deciding the matter.
     """
-    ours, theirs = (torch.split(_on_cpu(each).flatten(), _CHUNK) for each in (actual, expected))
+    ours, theirs = (
+        torch.split(dense_on_cpu(each).flatten(), _CHUNK) for each in (actual, expected)
+    )
     wide = torch.complex128 if actual.is_complex() or expected.is_complex() else torch.float64
     squares = sum(float(_squared(chunk.to(wide)).nan_to_num(0, 0).sum()) for chunk in theirs)
     typical = math.sqrt(squares / max(expected.numel(), 1)) or 1.0
@@ -131,7 +127,7 @@ def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
 def _chunk_error(
     actual: torch.Tensor, expected: torch.Tensor, wide: torch.dtype, typical: float
 ) -> float:
-    is_exact = not _is_inexact(actual) and not _is_inexact(expected)
+    is_exact = not is_inexact(actual.dtype) and not is_inexact(expected.dtype)
     if not actual.numel() or (is_exact and torch.equal(actual.long(), expected.long())):
         return 0.0
     actual, expected = actual.to(wide), expected.to(wide)
@@ -147,9 +143,3 @@ def _chunk_error(
 def _squared(values: torch.Tensor) -> torch.Tensor:
     # abs() of a complex tensor is several times slower.
     return values.real.square() + values.imag.square() if values.is_complex() else values.square()
-
-
-def _on_cpu(tensor: torch.Tensor) -> torch.Tensor:
-    if tensor.is_quantized:
-        tensor = tensor.dequantize()
-    return (tensor if is_dense(tensor) else tensor.to_dense()).cpu()

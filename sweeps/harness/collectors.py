@@ -1,20 +1,15 @@
 """The registry of collectors, which gather more about a case once its samples are taken."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import torch
 
 from sweeps.devices import get_device
 from sweeps.harness import checks
-from sweeps.harness.protocol import Request
+from sweeps.harness.protocol import Reply, Request
 from sweeps.workload import Workload
-
-if TYPE_CHECKING:
-    from orchestrator.model.row import Reply
 
 
 class TimedCase(NamedTuple):

@@ -1,14 +1,10 @@
 """How much the kernel kept a trial from running while it was being timed."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import resource
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from orchestrator.model.row import Reply
+from sweeps.harness.protocol import Reply
 
 
 class Disturbance:

@@ -1,21 +1,24 @@
-"""Faults that the harness itself finds in a trial."""
+"""Defines the errors that the harness raises when it finds a fault in a trial."""
 
-from __future__ import annotations
+from typing import TYPE_CHECKING
 
-from typing import Any
+if TYPE_CHECKING:
+    from orchestrator.model.row import Reply, Status
 
 
 class Failure(Exception):
-    """The trial's time cannot be trusted. `fields` still go into its row."""
+    """The trial's time cannot be trusted. `columns` still go into its row."""
 
-    status = "error"
-
-    def __init__(self, message: str, **fields: Any) -> None:
+    def __init__(
+        self, message: str, columns: "Reply | None" = None, status: "Status" = "error"
+    ) -> None:
         super().__init__(message)
-        self.fields = fields
+        self.columns = columns or {}
+        self.status = status
 
 
 class Wrong(Failure):
     """The call ran, but did not do what the case says."""
 
-    status = "wrong"
+    def __init__(self, message: str, columns: "Reply | None" = None) -> None:
+        super().__init__(message, columns, "wrong")

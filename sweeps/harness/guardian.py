@@ -3,8 +3,6 @@
 Ray kills a departing worker's direct children, and a benchmark can kill its own parent.
 """
 
-from __future__ import annotations
-
 import os
 import signal
 import sys

@@ -1,17 +1,17 @@
 """Importing a benchmark and calling it."""
 
-from __future__ import annotations
-
 import difflib
 import functools
 import importlib
 import inspect
+import random
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from sweeps.devices import get_device
 from sweeps.harness.failures import Failure
 from sweeps.harness.protocol import Request, Target
 from sweeps.workload import Workload
@@ -64,3 +64,10 @@ def build_workload(benchmark: Callable[..., Any], request: Request) -> Workload:
     if inspect.isgeneratorfunction(call) or inspect.iscoroutinefunction(call):
         raise Failure("calling a generator or async function does no work; return a plain function")
     return workload
+
+
+def seed_generators(seed: int, device: str = "cpu") -> None:
+    random.seed(seed)
+    get_device(device).seed(seed)
+    if numpy := sys.modules.get("numpy.random"):
+        numpy.seed(seed % 2**32)

@@ -1,31 +1,25 @@
 """Measures one Python call in this process, step by step."""
 
-from __future__ import annotations
-
 import inspect
 import math
-import random
 import sys
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sweeps.devices import get_device, show_only
 from sweeps.harness import checks, pinning
 from sweeps.harness.collectors import COLLECTORS, TimedCase
 from sweeps.harness.disturbance import Disturbance
 from sweeps.harness.failures import Failure, Wrong
-from sweeps.harness.loading import build_workload
+from sweeps.harness.loading import build_workload, seed_generators
 from sweeps.harness.memory import peak_resident_bytes, private_bytes
-from sweeps.harness.protocol import Request, Steps, Target
+from sweeps.harness.protocol import Reply, Request, Steps, Target
 from sweeps.harness.software import module_digest
 from sweeps.harness.stopwatch import Stopwatch
 from sweeps.harness.tensors import captured_values, describe_tensors, named_tensors, storage_bytes
 from sweeps.harness.timing import take_samples
 from sweeps.workload import Workload
-
-if TYPE_CHECKING:
-    from orchestrator.model.row import Reply
 
 _LIBRARY_GROWTH_BYTES = 4 * 2**20  # what torch and its libraries allocate on first use
 
@@ -37,9 +31,9 @@ class Measurement(Steps):
         self._inherited_bytes = peak_resident_bytes()
         show_only(request.device, request.gpu)
         pinning.pin(request)
-        self._seed()  # for tensors that the file makes when it is imported
+        seed_generators(request.seed, request.device)  # for tensors that the import makes
         self._benchmark = load(request.target)
-        self._seed()  # for NumPy, and for arms whose imports draw differently
+        seed_generators(request.seed, request.device)  # An import may load NumPy, or draw numbers.
         self._private_bytes_before = private_bytes()
         self._output_bytes = 0
         self._disturbance = Disturbance()
@@ -77,7 +71,7 @@ class Measurement(Steps):
         return {}
 
     def block(self, calls: int) -> Reply:
-        """One turn, when the agent alternates between arms."""
+        """Times one block, when the agent alternates between arms."""
         blocks = self._stopwatch.blocks
         self._stopwatch.prepare_turn(calls)
         with self._disturbance:
@@ -103,20 +97,15 @@ class Measurement(Steps):
             flags += reply.pop("flags", [])
         # Last, since a failed attempt at a GPU's second figure can leave torch unusable.
         reply |= self._stopwatch.figures(self._samples)
+        reply["used_compiler"] = "torch._inductor" in sys.modules
         return reply | {"samples_s": self._samples, "flags": flags, "files": files}
 
     def _set_up(self) -> Workload:
-        self._seed()
+        seed_generators(self._request.seed, self._request.device)
         return build_workload(self._benchmark, self._request)
 
-    def _seed(self) -> None:
-        random.seed(self._request.seed)
-        self._device.seed(self._request.seed)
-        if numpy := sys.modules.get("numpy.random"):
-            numpy.seed(self._request.seed % 2**32)
-
     def _footprint(self) -> int:
-        """The memory that a call works on: the tensors in sight, or the process's growth."""
+        """Returns the bytes that a call works on: its tensors, or the process's growth if more."""
         unseen = private_bytes(peak=True) - self._private_bytes_before - _LIBRARY_GROWTH_BYTES
         return max(storage_bytes(self._inputs.values()) + self._output_bytes, unseen)
 

@@ -1,7 +1,5 @@
 """A process's memory: how much a trial uses, and how cheaply a template's is forked."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import resource

@@ -1,20 +1,15 @@
 """A trial's cores and threads: setting them, and reading back what really holds."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import os
 import re
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import torch
 
 from sweeps.harness.failures import Failure
-from sweeps.harness.protocol import THREAD_VARIABLES, Request
-
-if TYPE_CHECKING:
-    from orchestrator.model.row import Reply
+from sweeps.harness.protocol import THREAD_VARIABLES, Reply, Request
 
 _THREAD_COUNT = re.compile(r"(omp|mkl)_get_max_threads\(\) : (\d+)")
 # Looking a symbol up here also searches the libraries that torch is linked to, but not NumPy's.
@@ -38,19 +33,15 @@ def read_back(request: Request) -> Reply:
     threads = {f"{library}_threads": int(count) for library, count in counts.items()}
     threads["torch_threads"] = torch.get_num_threads()
     cpus = _cpus_of_all_threads() if request.cpus else None
+    found = cast("Reply", {"cpus": cpus, **threads})
     blas = {"OpenBLAS's count": _LINKED.openblas_get_num_threads()} if _HAS_OPENBLAS else {}
     for name, count in {**threads, **blas}.items():
         if count != request.threads:
-            raise Failure(
-                f"{name} is {count} but the case has {request.threads}; "
-                "leave thread counts to `threads` in the spec",
-                cpus=cpus,
-                **threads,
-            )
+            advice = "leave thread counts to `threads` in the spec"
+            raise Failure(f"{name} is {count} but the case has {request.threads}; {advice}", found)
     if cpus and cpus != sorted(request.cpus):
-        message = f"the trial was pinned to CPUs {request.cpus} but ended on {cpus}"
-        raise Failure(message, cpus=cpus, **threads)
-    return cast("Reply", {"cpus": cpus, **threads})
+        raise Failure(f"the trial was pinned to CPUs {request.cpus} but ended on {cpus}", found)
+    return found
 
 
 def _cpus_of_all_threads() -> list[int]:

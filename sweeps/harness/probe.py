@@ -1,7 +1,5 @@
 """Checks on a node that the benchmark loads, and lists its cases and the node's cards."""
 
-from __future__ import annotations
-
 import inspect
 
 from sweeps.adapters import get_adapter

@@ -1,14 +1,12 @@
 """Keeping hold of descendants, so that none outlives its trial, and telling how one ended."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import os
 import re
 import signal
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,6 +93,14 @@ def process_table() -> Iterator[Process]:
         with contextlib.suppress(OSError, IndexError):
             fields = stat.read_bytes().rpartition(b")")[2].split()
             yield Process(int(stat.parent.name), int(fields[1]), int(fields[21]))
+
+
+def family_of(pid: int | None, table: Sequence[Process]) -> list[Process]:
+    """Returns a process and its descendants. It goes by parent, since a session can be left."""
+    family = [process for process in table if process.pid == pid]
+    for parent in family:
+        family += [process for process in table if process.parent == parent.pid]
+    return family
 
 
 def describe_exit(code: int) -> str:

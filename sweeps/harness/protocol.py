@@ -1,4 +1,4 @@
-"""What an agent says to templates and trials: JSON lines over Unix sockets.
+"""Defines the messages between an agent and its trials: JSON lines over Unix sockets.
 
 It is JSON and not pickle because the two ends may be different versions of Python.
 """
@@ -16,7 +16,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from sweeps.harness.failures import Failure
 
 if TYPE_CHECKING:
-    from orchestrator.model.row import Reply
+    from orchestrator.model.row import Reply as Reply
+    from orchestrator.model.row import Row as Row
+    from orchestrator.model.row import TensorInfo as TensorInfo
+else:  # An arm has no orchestrator, and only mypy needs to know the columns.
+    Reply = Row = TensorInfo = dict
 
 Message = dict[str, Any]
 MOST_BLOCKS = 10_000
@@ -42,7 +46,7 @@ class Target:
         return self.kind not in ("file", "module")
 
     def files(self) -> list[Path]:
-        """Where the location is a glob, the files that it matches."""
+        """Returns the files that the location matches as a glob."""
         return sorted(map(Path, glob.glob(self.location, recursive=True)))  # noqa: PTH207
 
 
@@ -127,7 +131,7 @@ class Channel:
         self._socket.sendall(json.dumps(message).encode() + b"\n")
 
     def receive(self) -> Message | None:
-        """The next message, or None once the other end has closed."""
+        """Returns the next message, or None once the other end has closed."""
         while not self.has_message():
             if not self.read():
                 return None

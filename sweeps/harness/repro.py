@@ -1,7 +1,5 @@
 """One trial in the foreground, with no fork and no time limit, for a debugger or a profiler."""
 
-from __future__ import annotations
-
 import json
 import sys
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A shell command that ends, with all that it started, when this process's input is closed."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

@@ -1,19 +1,13 @@
 """The interpreter and the torch build that really run."""
 
-from __future__ import annotations
-
 import hashlib
 import platform
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
-from sweeps.harness.protocol import Target
-
-if TYPE_CHECKING:
-    from orchestrator.model.row import Row
+from sweeps.harness.protocol import Row, Target
 
 _HEADER_BYTES = 2**16
 _DIGITS = 12

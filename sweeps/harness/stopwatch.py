@@ -1,19 +1,14 @@
 """Picks the clock for a trial's samples: the wall's, or the device's if the spec says so."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sweeps.devices import get_device
 from sweeps.devices.base import DeviceClock
-from sweeps.harness.protocol import Request, Settings
+from sweeps.harness.protocol import Reply, Request, Settings
 from sweeps.harness.timing import Blocks, Timer, take_samples
 from sweeps.workload import Workload
-
-if TYPE_CHECKING:
-    from orchestrator.model.row import Reply
 
 # The figure that is not `median_s` gets this share of `min_time`.
 _SHARE_FOR_OTHER_FIGURE = 0.25
@@ -34,7 +29,8 @@ class Stopwatch:
         self.own_gpu_bytes = 0
         if self._settings.cold_l2 and (buffer := device.flush_buffer()) is not None:
             self.own_gpu_bytes = buffer.nbytes
-            self._before_each = _one_after_the_other(workload.before_each, buffer.zero_)
+            first, flush = workload.before_each, buffer.zero_
+            self._before_each = flush if first is None else lambda: (first(), flush())
         self._wall = Timer(
             workload.call,
             self._settings,
@@ -54,7 +50,7 @@ class Stopwatch:
         return {"calls_per_block": self.blocks.calls_per_block, "call_s": self._wall.call_s}
 
     def prepare_turn(self, calls: int) -> None:
-        """Before a block that follows another arm's."""
+        """Sets the block's size, and refills the caches after another arm's block."""
         self._wall.calls_per_block = calls  # A graph keeps the size that it was captured with.
         if self._settings.min_time and self._wall.call_s < _LONGEST_REFILLING_CALL_S:
             if self._before_each:
@@ -62,7 +58,7 @@ class Stopwatch:
             self._call()  # It refills the caches that the other arm has used.
 
     def figures(self, samples: list[float]) -> Reply:
-        """On a GPU, this also measures the figure that the samples are not."""
+        """Returns the columns about time. On a GPU it also measures with the other clock."""
         median = statistics.median(samples)
         figures: Reply = {
             "first_call_s": self._wall.first_call_s,
@@ -92,9 +88,3 @@ class Stopwatch:
     def _briefly(self, blocks: Blocks) -> float:
         seconds = self._settings.min_time * _SHARE_FOR_OTHER_FIGURE
         return statistics.median(take_samples(blocks, seconds))
-
-
-def _one_after_the_other(
-    first: Callable[[], Any] | None, second: Callable[[], Any]
-) -> Callable[[], Any]:
-    return second if first is None else lambda: (first(), second())

@@ -4,8 +4,6 @@ It runs no tensor operation and never touches CUDA, since neither a thread pool 
 context survives a fork. For the same reason a user's benchmark is imported only after the fork.
 """
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import importlib

@@ -1,18 +1,15 @@
 """Finding the tensors that a call uses, and describing them as they really are."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-if TYPE_CHECKING:
-    from orchestrator.model.row import TensorInfo
+from sweeps.harness.protocol import TensorInfo
 
 _MOST_DEPTH = 4
 _MOST_ITEMS = 1_000
@@ -71,3 +68,13 @@ def storage_bytes(tensors: Iterable[torch.Tensor]) -> int:
 def has_storage(tensor: torch.Tensor) -> bool:
     is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
     return is_plain and is_dense(tensor) and not tensor.is_meta
+
+
+def dense_on_cpu(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.is_quantized:
+        tensor = tensor.dequantize()
+    return (tensor if is_dense(tensor) else tensor.to_dense()).cpu()
+
+
+def is_inexact(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point or dtype.is_complex

@@ -1,7 +1,5 @@
 """Timing a call: warm-up, calibration and blocks."""
 
-from __future__ import annotations
-
 import gc
 import itertools
 import math
@@ -38,10 +36,6 @@ def take_samples(
     return samples
 
 
-def _nothing(*_: Any) -> None:
-    pass
-
-
 class Timer:
     """Times blocks of calls by the wall clock."""
 
@@ -51,8 +45,8 @@ class Timer:
         settings: Settings,
         *,
         before_each: Callable[[], Any] | None = None,
-        synchronize: Callable[[], Any] = _nothing,
-        inspect_first_result: Callable[[Any], None] = _nothing,
+        synchronize: Callable[[], Any] = lambda: None,
+        inspect_first_result: Callable[[Any], None] = lambda _: None,
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         self._call = call

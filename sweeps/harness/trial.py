@@ -1,6 +1,4 @@
-"""A trial's process: it takes the agent's steps one at a time, and answers each."""
-
-from __future__ import annotations
+"""Runs in a trial's process. It takes the agent's steps one at a time, and answers each."""
 
 import base64
 import ctypes
@@ -11,7 +9,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -22,11 +20,8 @@ from sweeps.harness.failures import Failure
 from sweeps.harness.loading import load_benchmark
 from sweeps.harness.measurement import Measurement
 from sweeps.harness.probe import probe
-from sweeps.harness.protocol import Channel, Message, Request, Steps, Target
+from sweeps.harness.protocol import Channel, Message, Reply, Request, Steps, Target
 from sweeps.workload import Skip
-
-if TYPE_CHECKING:
-    from orchestrator.model.row import Reply
 
 # The exit code of a trial that has no descendants, which spares the template a search for them.
 LEFT_NOTHING = 86
@@ -36,7 +31,7 @@ _flush_c_streams = ctypes.CDLL(None).fflush
 
 
 def prepare_for_forks() -> None:
-    """Set-up that every trial would otherwise repeat."""
+    """Does the set-up that every trial would otherwise repeat."""
     if "numpy" in sys.modules:
         importlib.import_module("numpy.random")  # It loads lazily, and would escape seeding.
     for name in DEVICES:
@@ -79,7 +74,7 @@ def attempt(step: Callable[..., Mapping[str, Any]], arguments: Message) -> Messa
     except Skip as skip:
         return _failed("skipped", str(skip) or "the benchmark declined this case")
     except Failure as failure:
-        return {**failure.fields, **_failed(failure.status, str(failure))}
+        return {**failure.columns, **_failed(failure.status, str(failure))}
     except BaseException as error:  # sys.exit() in a benchmark is an error like any other.
         _print_traceback(error)
         message = f"{type(error).__name__}: {error}"
@@ -116,7 +111,7 @@ def _print_traceback(error: BaseException) -> None:
 
 
 class _Steps:
-    _measurement: Steps
+    """Starts a measurement, and passes the later steps on to it."""
 
     def probe(self, target: Message, devices: list[str]) -> Message:
         return probe(Target(**target), devices)
@@ -125,14 +120,5 @@ class _Steps:
         self._measurement = start_measurement(Request.from_json(request))
         return self._measurement.describe()
 
-    def warm_up(self) -> Reply:
-        return self._measurement.warm_up()
-
-    def measure(self) -> Reply:
-        return self._measurement.measure()
-
-    def block(self, calls: int) -> Reply:
-        return self._measurement.block(calls)
-
-    def finish(self) -> Reply:
-        return {**self._measurement.finish(), "used_compiler": "torch._inductor" in sys.modules}
+    def __getattr__(self, step: str) -> Any:
+        return getattr(self._measurement, step)

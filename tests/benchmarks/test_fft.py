@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from sweeps import Skip, make_tensor
-from sweeps.benchmarks._refusals import skip_if_refused
+from sweeps.benchmarks._params import skip_if_refused
 from sweeps.benchmarks._transforms import NORMS, TRANSFORMS
 from sweeps.benchmarks.fft import fft
 from sweeps.benchmarks.fft_r2c import fft_r2c
@@ -83,6 +83,24 @@ def test_the_reference_needs_no_torch_fft_for_primes_and_long_signals(size, monk
     workload = fft("fft", "complex128", [size], "cpu")
     monkeypatch.setattr(torch, "fft", None)
     assert_same_in_double(workload.reference(), np.fft.fft(workload.inputs["x"].numpy()))
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "size"),
+    [("rfft", "float64", 4 * 149), ("fft", "complex128", 4 * 4649), ("fft", "complex64", 19_870)],
+)
+def test_the_sizes_at_which_mkl_loses_digits_on_intel_are_not_wrong(op, dtype, size, check):
+    assert check(fft(op, dtype, [size], "cpu")) < 1e-4
+
+
+def test_only_a_size_with_a_large_prime_factor_may_lose_digits(check):
+    def lose_digits(result):
+        return result * (1 + 8e-13)
+
+    assert check(fft("fft", "complex128", [4 * 4649], "cpu"), lose_digits) > 3e-13
+    with pytest.raises(Wrong):
+        check(fft("fft", "complex128", [2 * 7 * 11 * 13 * 9], "cpu"), lose_digits)
+    assert fft("fft", "complex64", [2 * 1_000_003], "cpu").tolerance == 1e-3
 
 
 def spoil_one_element(result):

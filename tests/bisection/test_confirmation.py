@@ -155,6 +155,15 @@ def test_a_slowdown_is_not_cleared_if_the_benchmark_changed_too(tmp_path):
     assert nights.standings() == SUSPECTED
 
 
+def test_a_renamed_file_is_a_changed_benchmark_but_a_moved_folder_is_not(tmp_path):
+    nights = Nights(tmp_path, digests={"/monday/bench.py": "same"})
+    rerun = nights.add_rerun(OLD, NEW, BY_PYTHON)
+    nights.set_digests(rerun, {"/monday/other.py": "same"})
+    assert "files have changed" in nights.confirm()
+    nights.set_digests(rerun, {"/tuesday/bench.py": "same"})
+    assert "1 not reproduced" in nights.confirm()
+
+
 def test_a_changed_env_is_a_build_at_hand(tmp_path):
     tuned = OLD | {"env": '{"TUNING":"1"}'}
     nights = Nights(tmp_path, OLD, tuned, new_spec={"env": {"TUNING": "1"}})

@@ -5,7 +5,7 @@ import pytest
 from orchestrator.model.case import Case
 from orchestrator.model.errors import SweepError
 from orchestrator.results.reading import read_summary
-from orchestrator.store import dataset, ordering
+from orchestrator.store import dataset
 from tests.performance.stored_runs import new_run
 
 CASES = [Case.of("b", f'{{"n":{n}}}', "cpu", 1) for n in range(300)]
@@ -14,7 +14,7 @@ CASES = [Case.of("b", f'{{"n":{n}}}', "cpu", 1) for n in range(300)]
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Its rounds are scattered over several batches, and its cases over several parts."""
-    monkeypatch.setattr(ordering, "_CASES_IN_A_PART", 70)
+    monkeypatch.setattr(dataset, "_CASES_IN_A_PART", 70)
     monkeypatch.setattr(dataset, "_BATCH_ROWS", 256)
     run, _ = new_run(tmp_path)
     run.write_cases(CASES)

@@ -7,8 +7,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 
 from orchestrator.nightly.nights import Night, Nights, SweepResult, night_id_at
-from orchestrator.web.app import create_app
-from orchestrator.web.server import address_of, listen, make_server
+from orchestrator.web.app import address_of, create_app, listen, make_server
 
 MARKUP = '</script>"><b id=x>&amp;'
 

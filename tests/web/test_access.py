@@ -10,7 +10,7 @@ import pytest
 
 from orchestrator.model.errors import UsageError
 from orchestrator.store.runs import Store
-from orchestrator.web.server import listen
+from orchestrator.web.app import listen
 from tests.web.support import serving
 
 TOKEN = "a+secret/token"

@@ -171,3 +171,23 @@ def test_a_crowded_chart_is_thinned_but_keeps_its_outlier():
     [(_, points)] = chart["series"]
     assert len(points) < 200
     assert "c7777" in [case_id for *_, case_id in points]
+
+
+def test_a_daytime_runs_history_button_leads_to_a_history_that_holds_it(store, http):
+    trials = [trial(case(n=1), 1e-3)]
+    nightly = write_run(store, trials, labels={"nightly": "main"}).run_id
+    daytime = write_run(store, trials).run_id
+    for own, other in ((daytime, nightly), (nightly, daytime)):
+        for path in (f"/runs/{own}", f"/runs/{own}/cases/{case(n=1).case_id}"):
+            link = re.search(r'"button" href="(/history[^"]*)"', http.get(path).text)[1]
+            history = http.get(html.unescape(link)).text
+            assert own in history
+            assert other not in history
+
+
+def test_the_history_page_takes_a_prefix_of_the_run_that_found_a_change(site):
+    [changed, _] = site.http.get("/api/history?name=fft").json()["series"]
+    found = changed["changes"][0]["found_run_id"]
+    page = site.http.get(f"/history?name=fft&found={found[:-2]}").text
+    assert [each.case_id in page for each in (case(n=64), case(n=8))] == [True, False]
+    assert site.http.get("/history?name=fft&found=r1999").status_code == 404

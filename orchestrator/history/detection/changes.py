@@ -11,12 +11,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
-from orchestrator.analysis.estimate import ERROR_RATE
+from orchestrator.analysis.estimate import student
 from orchestrator.history.detection.levels import WINDOW, Indices, Levels, Mask, Split
 from orchestrator.history.detection.noise import Floats
-from orchestrator.history.detection.shapes import fit_ramp, share_of_rise
 from orchestrator.model.comparison import Estimate
 
 # The chance of a false alarm that a night's tests share, and the most that one of them gets.
@@ -27,6 +26,7 @@ _SERIES_FOR_A_MEDIAN = 8
 _AT_ONCE = math.log(1.2)
 _FURTHER_DRIFT = math.log(1.25)
 _SUDDEN_NIGHTS = 3
+_SHORTEST_RAMP = 4
 # By how many variances a step must fit better than a ramp to rule it out.
 _CLEARLY = 8.0
 _MACHINE = np.zeros(1, np.intp)
@@ -34,7 +34,7 @@ _MACHINE = np.zeros(1, np.intp)
 
 @dataclass(frozen=True, slots=True)
 class Detection:
-    """`series` is a row of the times, and `before`, `began` and `found` are columns."""
+    """A change. `series` is a row of the times; `before`, `began` and `found` are columns."""
 
     series: int
     estimate: Estimate
@@ -56,7 +56,7 @@ class _Creep(NamedTuple):
 def find_changes(
     seconds: Floats, *, is_new_build: Sequence[bool], margins: Sequence[float]
 ) -> list[Detection]:
-    """`seconds` has a row for each series and a column for each run, with NaN for no time."""
+    """Searches a table of times: a row a series, a column a run, and NaN for no time."""
     watch = _Watch(*seconds.shape)
     return [
         detection
@@ -109,14 +109,14 @@ class _Watch:
         has_moved &= np.abs(measured.shift) > _least_shift(measured.nights, margin)
         for index in np.flatnonzero(has_moved).tolist():
             row, nights = int(rows[index]), int(measured.nights[index])
-            ramp = _ramp_of(self._own, row, nights)
+            ramp = _fit_ramp(self._own, row, nights)
             yield from self._report(row, nights, _estimate(measured, index), ramp, False)
             self._own.restart(row, nights)
 
     def _moved_together(self, rows: Indices, shared: Split, margin: float) -> Iterator[Detection]:
-        """Something did change, so each series needs only to show that it took part."""
+        """Reports the series that took part in a change of the whole machine."""
         own, machine, shared_nights = self._own, self._machine, int(shared.nights[0])
-        lead, ramp_nights = _ramp_of(machine, 0, shared_nights)
+        lead, ramp_nights = _fit_ramp(machine, 0, shared_nights)
         nights = (own.runs[rows] >= machine.runs[0, -shared_nights]).sum(axis=1)
         has_earlier = nights < own.length[rows]
         rows, nights = rows[has_earlier], nights[has_earlier]
@@ -135,7 +135,7 @@ class _Watch:
         machine.restart(0, shared_nights)
 
     def _as_measured(self, rows: Indices, nights: Indices) -> Split:
-        """With the machine's movement and noise put back, as a reader of the times sees it."""
+        """Returns the splits with the machine's movement and noise added back."""
         own, machine = self._own, self._machine
         split = own.split(rows, nights, self._offsets[own.runs[rows]])
         if machine.length[0] == 1 and machine.runs[0, -2] < 0:
@@ -158,7 +158,7 @@ class _Watch:
         span = ramp_nights if is_drift else nights
         before, began = runs[-span - 1], runs[-span]
         if is_drift:
-            share = share_of_rise(int(own.length[row]), nights, span)
+            share = _share_of_rise(int(own.length[row]), nights, span)
             low, high = estimate.log_low / share, estimate.log_high / share
             estimate = Estimate(estimate.log_ratio / share, low, high, estimate.p_value)
         creep = self._creeps.get(row)
@@ -188,17 +188,31 @@ def _is_change(split: Split, risk: float, margin: float, at_once: float) -> Mask
 
 
 def _least_shift(nights: Indices, margin: float) -> Floats:
-    """Noise wanders too, so what takes many nights to show must be larger to count."""
+    """Returns the smallest shift that counts. Noise drifts too, so slow ones need more."""
     return np.where(nights > _SUDDEN_NIGHTS, 2 * margin, margin)
-
-
-def _ramp_of(levels: Levels, row: int, nights: int) -> tuple[float, int]:
-    values = levels.values[row, -levels.length[row] :]
-    return fit_ramp(values / levels.noise[row, -nights - 1], nights)
 
 
 def _estimate(split: Split, index: int) -> Estimate:
     _, shift, error, freedom = (float(column[index]) for column in split)
-    reach = -error * float(special.stdtrit(freedom, ERROR_RATE / 2))
-    p_value = 2 * float(special.stdtr(freedom, -abs(shift) / error))
-    return Estimate(shift, shift - reach, shift + reach, p_value)
+    return student(shift, error**2, freedom)
+
+
+def _fit_ramp(levels: Levels, row: int, step_nights: int) -> tuple[float, int]:
+    """Returns how much better a ramp fits than the step does, and the ramp's nights."""
+    values = levels.values[row, -levels.length[row] :] / levels.noise[row, -step_nights - 1]
+    count = len(values)
+    if count <= _SHORTEST_RAMP:
+        return -np.inf, step_nights
+    age = np.arange(count)[::-1]
+    spans = np.arange(_SHORTEST_RAMP, count)
+    shapes = np.vstack([age < step_nights, np.maximum(spans[:, None] - age, 0)]).astype(float)
+    shapes -= shapes.mean(axis=1, keepdims=True)
+    explained = (shapes @ values) ** 2 / (shapes**2).sum(axis=1)
+    best = explained[1:].argmax()
+    return float(explained[1 + best] - explained[0]), int(spans[best])
+
+
+def _share_of_rise(count: int, step_nights: int, ramp_nights: int) -> float:
+    """Returns the share of a ramp's rise that a step fitted to it would show."""
+    heights = np.maximum(1 - np.arange(count) / ramp_nights, 0)
+    return float(heights[:step_nights].mean() - heights[step_nights:].mean())

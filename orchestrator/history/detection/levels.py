@@ -1,4 +1,4 @@
-"""The recent log times of many series, and where each most likely left its level."""
+"""Keeps the recent log times of many series, and finds where each most likely changed."""
 
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ _JUMP = 4.0
 
 
 class Split(NamedTuple):
-    """For each of some series, its latest `nights` against the earlier ones of its level."""
+    """Compares, for several series, the latest `nights` with the nights before them."""
 
     nights: Indices
     shift: Floats
@@ -63,7 +63,7 @@ class Levels:
         return level
 
     def usual_move(self, rows: Indices, values: Floats) -> float:
-        """The median distance from their levels, of the series that went with the rest."""
+        """Returns the median distance of the series from their levels, without outliers."""
         moves = values - self.level(rows)
         median = np.median(moves)
         is_usual = np.abs(moves - median) < _SPIKE * self.noise[rows, -1]
@@ -89,13 +89,13 @@ class Levels:
         self.length[rows] = np.minimum(length + 1, WINDOW)
 
     def has_jumped(self, rows: Indices) -> Mask:
-        """Whether the latest night is far from the one before, and so may be a lone bad one."""
+        """Says whether the latest night is far from the one before, as an outlier would be."""
         jump = np.abs(self.values[rows, -1] - self.values[rows, -2])
         has_jumped: Mask = jump > _JUMP * self.noise[rows, -2]
         return has_jumped
 
     def best_split(self, rows: Indices) -> Split:
-        """Of series with at least two nights at their level."""
+        """Finds each series' likeliest change. Each needs two nights at its level."""
         length = self.length[rows, None]
         sums = self.values[rows, ::-1].cumsum(axis=1)
         total = np.take_along_axis(sums, length - 1, axis=1)
@@ -105,7 +105,7 @@ class Levels:
         return self.split(rows, np.where(self.has_jumped(rows), 1, gain.argmax(axis=1) + 1))
 
     def split(self, rows: Indices, nights: Indices, offsets: Floats | float = 0.0) -> Split:
-        """It is judged by the noise before it, which a change cannot have inflated."""
+        """Measures a shift against the noise before it, which the shift cannot have inflated."""
         length = self.length[rows]
         earlier = length - nights
         sums = (self.values[rows] + offsets)[:, ::-1].cumsum(axis=1)
@@ -126,7 +126,7 @@ class Levels:
         return Split(nights, shift, noise * np.sqrt(variance), freedom)
 
     def restart(self, row: int, nights: int) -> None:
-        """The latest `nights` are a new level, and were no noise."""
+        """Starts a new level at the latest `nights`, and stops counting them as noise."""
         self.length[row] = nights
         self._residuals[row, -nights:] = np.nan
         self.noise[row, -nights:] = self.noise[row, -nights - 1]

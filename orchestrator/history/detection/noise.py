@@ -1,4 +1,4 @@
-"""How much each series moves from night to night when nothing has changed."""
+"""Estimates how much each series moves from night to night when nothing has changed."""
 
 import math
 
@@ -17,7 +17,7 @@ _LONGEST_MEMORY = 0.8
 
 
 def estimate_noise(residuals: Floats) -> tuple[Floats, Floats]:
-    """Standard deviations and their degrees of freedom, from a row of residuals for each series.
+    """Returns each series' standard deviation, and its degrees of freedom.
 
     A series borrows from the others as far as their noise is alike (Smyth's moderated variance).
     """
@@ -34,12 +34,12 @@ def estimate_noise(residuals: Floats) -> tuple[Floats, Floats]:
 
 
 def noise_about_two_levels(residuals: Floats) -> float:
-    """The two nights of the first guess make up for the two levels that were fitted."""
+    """Returns the noise around a step. The prior's two nights offset the two fitted levels."""
     return math.sqrt(((residuals**2).sum() + _GUESS_NIGHTS * FIRST_GUESS**2) / residuals.size)
 
 
 def estimate_memory(residuals: Floats) -> float:
-    """The correlation of a night with the next, erring high. Signs keep outliers from counting."""
+    """Estimates the lag-1 autocorrelation, erring high. It uses signs, to ignore outliers."""
     products = residuals[:, 1:] * residuals[:, :-1]
     alike, unlike = int((products > 0).sum()), int((products < 0).sum())
     pairs = max(alike + unlike, 1)
@@ -48,14 +48,14 @@ def estimate_memory(residuals: Floats) -> float:
 
 
 def variance_of_mean(nights: NDArray[np.intp], memory: Floats) -> Floats:
-    """Over that of one night, where each night keeps this share of the last one's noise."""
+    """Returns the variance of a mean of correlated nights, relative to one night's."""
     ends = 2 * memory * (1 - memory**nights) / (nights * (1 - memory) ** 2)
     variance: Floats = ((1 + memory) / (1 - memory) - ends) / nights
     return variance
 
 
 def _usual_variance(variances: Floats, counts: NDArray[np.intp]) -> tuple[float, float]:
-    """And how many nights of a series' own it is worth."""
+    """Returns the typical variance, and its weight in nights."""
     if len(counts) < 3:
         return 0.0, 0.0
     distinct, which = np.unique(counts, return_inverse=True)

@@ -1,8 +1,14 @@
-"""What a store asks of the place that holds its files."""
+"""Defines what a store needs from the place that holds its files."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+REQUESTS_AT_ONCE = 10  # boto3's pool of connections
 
 
 class Locked(Exception):
@@ -30,29 +36,26 @@ class Storage(ABC):
 
     @abstractmethod
     def names(self, folder: str = "") -> list[str]:
-        """What a folder holds directly, sorted. A missing folder holds nothing."""
+        """Lists a folder's entries, sorted. A missing folder has none."""
 
     @abstractmethod
     def exists(self, name: str) -> bool: ...
 
     @abstractmethod
-    def read(self, name: str) -> bytes: ...
-
-    @abstractmethod
     def open(self, name: str) -> BinaryIO:
-        """For reading parts of a file: only those are transferred."""
+        """Opens a file to read parts of it. Only those parts are transferred."""
 
     @abstractmethod
     def fetch(self, name: str) -> BinaryIO:
-        """For reading all of a file: a local one, which is a copy if need be."""
+        """Opens a local copy of the whole file."""
 
     @abstractmethod
     def write(self, name: str) -> AbstractContextManager[BinaryIO]:
-        """Readers see the old file until the new one is whole."""
+        """Opens a file to replace. Readers see the old one until the new one is whole."""
 
     @abstractmethod
     def remove(self, name: str) -> None:
-        """A file, or a folder with all that it holds. It need not exist."""
+        """Removes a file, or a folder and its contents. It need not exist."""
 
     @abstractmethod
     def lock(self, name: str) -> AbstractContextManager[None]:
@@ -63,7 +66,7 @@ class Storage(ABC):
 
     @abstractmethod
     def append_to_log(self, name: str, data: bytes) -> None:
-        """A log is a file that grows. Returns once the data would survive a crash."""
+        """Appends to a file, and returns once the data would survive a crash."""
 
     def fetch_log(self, name: str) -> BinaryIO:
         return self.fetch(name)
@@ -71,6 +74,16 @@ class Storage(ABC):
     def write_log(self, name: str) -> AbstractContextManager[BinaryIO]:
         return self.write(name)
 
+    def read(self, name: str) -> bytes:
+        with self.fetch(name) as file:
+            return file.read()
+
     def put(self, name: str, data: bytes) -> None:
         with self.write(name) as file:
             file.write(data)
+
+
+def in_parallel(request: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+    """Makes several requests at once, since each may wait for a network."""
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(request, items))

@@ -1,4 +1,4 @@
-"""The requests to S3 that `pyarrow.fs` cannot make: conditional puts, and all-or-nothing ones."""
+"""Makes the S3 requests that `pyarrow.fs` cannot: conditional puts, and atomic uploads."""
 
 import contextlib
 import errno
@@ -37,6 +37,7 @@ class Bucket:
         )
         with self._explained(""):
             self._client = boto3.Session().client("s3", config=config)
+            self.endpoint: str = self._client.meta.endpoint_url
             try:
                 answer = self._client.head_bucket(Bucket=name)
             except ClientError as error:
@@ -45,10 +46,6 @@ class Bucket:
                 raise
         headers = answer["ResponseMetadata"]["HTTPHeaders"]
         self.region: str = headers.get("x-amz-bucket-region") or self._client.meta.region_name
-
-    @property
-    def endpoint(self) -> str:
-        return str(self._client.meta.endpoint_url)
 
     def get(self, key: str) -> Version | None:
         with contextlib.suppress(FileNotFoundError), self._explained(key):

@@ -1,4 +1,4 @@
-"""Writing a file so that a reader sees all of it or none."""
+"""Writes a file so that a reader sees all of it or none."""
 
 import contextlib
 import os
@@ -33,7 +33,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def temporary_copy() -> Iterator[BinaryIO]:
-    """A nameless file to fill. It is then left open, at its start, unless the filling failed."""
+    """Yields a temporary file to fill, and leaves it open at its start on success."""
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(tempfile.TemporaryFile())
         yield file

@@ -1,4 +1,4 @@
-"""A store in a folder."""
+"""Keeps a store's files in a folder."""
 
 import contextlib
 import fcntl
@@ -30,10 +30,6 @@ class FolderStorage(Storage):
     def exists(self, name: str) -> bool:
         return (self.folder / name).is_file()
 
-    def read(self, name: str) -> bytes:
-        with self.open(name) as file:
-            return file.read()
-
     def open(self, name: str) -> BinaryIO:
         try:
             return (self.folder / name).open("rb")
@@ -54,7 +50,7 @@ class FolderStorage(Storage):
 
     @contextlib.contextmanager
     def lock(self, name: str) -> Iterator[None]:
-        """The kernel frees it if its holder dies."""
+        """Takes a file lock, which the kernel frees if its holder dies."""
         path = self._ready_to_write(name)
         with path.open("ab") as lock:
             for _ in range(_LOCK_ATTEMPTS):  # `is_locked` holds it for a moment.

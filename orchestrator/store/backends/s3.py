@@ -1,4 +1,4 @@
-"""A store on S3, or on a server that is compatible with it.
+"""Keeps a store's files on S3, or on a server that is compatible with it.
 
 S3 cannot append, so a log is a folder of numbered pieces. A piece whose name ends in `.all` holds
 everything up to it, which is how a log is replaced in one step.
@@ -11,19 +11,17 @@ import posixpath
 import shutil
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, cast
 
 from pyarrow import fs
 
 from orchestrator.model.errors import SweepError, UsageError
-from orchestrator.store.backends.base import Storage
+from orchestrator.store.backends.base import REQUESTS_AT_ONCE, Storage, in_parallel
 from orchestrator.store.backends.bucket import ATTEMPTS, CONNECT_TIMEOUT_S, Bucket
 from orchestrator.store.backends.files import temporary_copy
 from orchestrator.store.backends.s3_lock import S3Lock, is_held
 
 _WHOLE = ".all"
-_AT_ONCE = 10  # boto3's pool of connections
 _COPY_BYTES = 8 * 2**20
 
 
@@ -82,7 +80,7 @@ class S3Storage(Storage):
             self._bucket.upload(self._prefix + name, file)
 
     def put(self, name: str, data: bytes) -> None:
-        """Only over the version seen under the lock, in case this process freezes meanwhile."""
+        """Replaces only the version that it saw under the lock, in case this process freezes."""
         for _ in range(ATTEMPTS):
             seen = self._bucket.get(self._prefix + name)
             self._confirm_lock(name)
@@ -94,8 +92,7 @@ class S3Storage(Storage):
         self._confirm_lock(name)
         entries = self._list(name, recursive=True)
         inside = [entry.path.partition("/")[2] for entry in entries if entry.is_file]
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            list(pool.map(self._bucket.delete, [*inside, self._prefix + name]))
+        in_parallel(self._bucket.delete, [*inside, self._prefix + name])
         if entries:  # Some servers, such as SeaweedFS, keep a folder that has been emptied.
             folders = [entry.path for entry in entries if not entry.is_file]
             for folder in sorted([*folders, self._path(name)], reverse=True):
@@ -124,10 +121,10 @@ class S3Storage(Storage):
             raise FileNotFoundError(errno.ENOENT, "No such object", self.describe(name))
         first = max((at for at, piece in enumerate(pieces) if piece.endswith(_WHOLE)), default=0)
         try:
-            with temporary_copy() as copy, ThreadPoolExecutor(_AT_ONCE) as pool:
-                for start in range(first, len(pieces), _AT_ONCE):
-                    some = [f"{name}/{piece}" for piece in pieces[start : start + _AT_ONCE]]
-                    for piece in pool.map(self._fetch_piece, some):
+            with temporary_copy() as copy:
+                for start in range(first, len(pieces), REQUESTS_AT_ONCE):
+                    some = [f"{name}/{piece}" for piece in pieces[start : start + REQUESTS_AT_ONCE]]
+                    for piece in in_parallel(self._fetch_piece, some):
                         with piece:
                             shutil.copyfileobj(piece, copy)
         except FileNotFoundError:  # The log was replaced meanwhile.
@@ -140,8 +137,7 @@ class S3Storage(Storage):
         self._last_piece[name] = int(replaced[-1].removesuffix(_WHOLE)) if replaced else 0
         with self.write(self._next_piece(name) + _WHOLE) as file:
             yield file
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            list(pool.map(self._bucket.delete, (f"{self._prefix}{name}/{p}" for p in replaced)))
+        in_parallel(self._bucket.delete, (f"{self._prefix}{name}/{p}" for p in replaced))
 
     def _fetch_piece(self, name: str) -> BinaryIO:
         return self.fetch(name) if name.endswith(_WHOLE) else io.BytesIO(self.read(name))

@@ -1,4 +1,4 @@
-"""A lock on S3: an object that its holder keeps rewriting, each time only over its own version.
+"""Locks with an S3 object, which its holder keeps rewriting with conditional puts.
 
 A holder that was taken for dead finds at its next write that the version has changed, and stops.
 """
@@ -23,7 +23,7 @@ _RELEASED = b""
 
 
 def pid_space() -> str:
-    """Where this process's id means something. Containers can share a host's name, but not ids."""
+    """Names this host and pid namespace, since containers can share a host's name."""
     if sys.platform != "linux":
         return socket.gethostname()
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
@@ -78,7 +78,7 @@ class S3Lock:
         return latest.etag if latest else None
 
     def _regain(self) -> str | None:
-        """A put that Ctrl-C or an outage cut short may have left a version of ours all the same."""
+        """Takes the lock back if an interrupted put of ours was stored after all."""
         latest = self._bucket.get(self._key)
         is_ours = latest and self._token.encode() in latest.content
         return self._put_over(latest.etag) if latest and is_ours else None

@@ -1,4 +1,4 @@
-"""A store that `sweep serve` publishes under /store/. It can only be read."""
+"""Reads a store that `sweep serve` publishes under /store/. It cannot write."""
 
 import contextlib
 import errno
@@ -22,10 +22,8 @@ class ServedStorage(Storage):
     def __init__(self, address: str) -> None:
         super().__init__(f"{address.rstrip('/')}/store")
         token = os.environ.get(TOKEN_VARIABLE, "").strip()
-        headers = {"Authorization": f"Bearer {token}".encode()} if token else {}
-        self._client = httpx.Client(
-            headers={name.encode(): value for name, value in headers.items()}, timeout=_TIMEOUT
-        )
+        headers = {b"Authorization": f"Bearer {token}".encode()} if token else {}
+        self._client = httpx.Client(headers=headers, timeout=_TIMEOUT)
 
     def names(self, folder: str = "") -> list[str]:
         try:
@@ -41,10 +39,6 @@ class ServedStorage(Storage):
         with contextlib.suppress(FileNotFoundError), self._request("HEAD", name):
             return True
         return False
-
-    def read(self, name: str) -> bytes:
-        with self._request("GET", name) as response:
-            return response.read()
 
     def open(self, name: str) -> BinaryIO:
         with self._request("HEAD", name) as response:

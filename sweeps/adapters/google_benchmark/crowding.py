@@ -5,8 +5,6 @@ even a helper that wakes only briefly is often found waiting. So a thread counts
 when it is found runnable, it goes on to get a real part of the binary's own CPU time.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """The cases of a binary, and how to select one."""
 
-from __future__ import annotations
-
 import re
 import tempfile
 from collections import Counter

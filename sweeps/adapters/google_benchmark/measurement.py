@@ -4,15 +4,12 @@ Watching a process closely takes time from its core. So the case first runs in a
 is watched and whose times are discarded, and then in a process that is mostly left alone.
 """
 
-from __future__ import annotations
-
 import math
 import re
 import subprocess
 import tempfile
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from sweeps.adapters.google_benchmark import process
 from sweeps.adapters.google_benchmark.listing import filter_flag
@@ -21,10 +18,7 @@ from sweeps.adapters.google_benchmark.watch import Watch
 from sweeps.devices import get_device, show_only
 from sweeps.harness import pinning, processes
 from sweeps.harness.failures import Failure, Wrong
-from sweeps.harness.protocol import Request, Steps
-
-if TYPE_CHECKING:
-    from orchestrator.model.row import Reply
+from sweeps.harness.protocol import Reply, Request, Steps
 
 _REHEARSAL_S = 0.04
 _LONG_REHEARSAL_S = 0.3
@@ -154,10 +148,7 @@ class Measurement(Steps):
             *([f"--benchmark_min_warmup_time={warmup:.9f}"] if warmup else []),
             *_REPORTING,
         ]
-        watch = Watch(
-            _CLOSE_WATCH_S if rehearsal else _LOOSE_WATCH_S,
-            self._device_files,
-        )
+        watch = Watch(_CLOSE_WATCH_S if rehearsal else _LOOSE_WATCH_S, self._device_files)
         self._watches.append(watch)
         text = self._execute(flags, watch, rehearsal=rehearsal)
         report = read_report(text, self._name, self._occurrence)
@@ -198,7 +189,7 @@ class Measurement(Steps):
             raise Failure(
                 f"the binary was pinned to CPUs {request.cpus} but moved to {sorted(watch.cpus)}; "
                 "leave affinity alone, and raise `threads` in the spec if it needs more cores",
-                cpus=self._cpus_seen(),
+                {"cpus": self._cpus_seen()},
             )
 
     def _check_crowding(self, report: Report) -> None:
@@ -211,7 +202,7 @@ class Measurement(Steps):
             raise Failure(
                 f"the binary ran {busy} busy threads on {self._request.threads} core(s); "
                 "raise `threads` in the spec",
-                cpus=self._cpus_seen(),
+                {"cpus": self._cpus_seen()},
             )
 
     def _cpus_seen(self) -> list[int] | None:

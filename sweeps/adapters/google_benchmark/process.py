@@ -1,7 +1,5 @@
 """Starting a binary, and saying how it ended."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import os
@@ -19,14 +17,6 @@ _MOST_KEPT_BYTES = 2**16
 _LONGEST_QUOTE = 300
 _EXIT_POLL_S = 0.05
 _NICENESS = 5
-
-
-class Crashed(Failure):
-    status = "crashed"
-
-
-class OutOfMemory(Failure):
-    status = "oom"
 
 
 def start(
@@ -94,11 +84,11 @@ def relay_output(process: subprocess.Popen[bytes]) -> str:
 
 def check_exit(code: int, output: str, earlier_oom_kills: int) -> None:
     if code == -signal.SIGKILL and processes.count_oom_kills() > earlier_oom_kills:
-        raise OutOfMemory("the binary was killed by the kernel for lack of memory")
+        raise Failure("the binary was killed by the kernel for lack of memory", status="oom")
     if code == -signal.SIGABRT and "std::bad_alloc" in output:
-        raise OutOfMemory("the binary ended on an uncaught std::bad_alloc")
+        raise Failure("the binary ended on an uncaught std::bad_alloc", status="oom")
     if code:
-        raise Crashed(f"the binary {describe_end(code)}")
+        raise Failure(f"the binary {describe_end(code)}", status="crashed")
 
 
 def describe_end(code: int) -> str:

@@ -1,7 +1,5 @@
 """Reading what a binary reports about one case."""
 
-from __future__ import annotations
-
 import json
 import math
 import re
@@ -9,7 +7,6 @@ import statistics
 from dataclasses import dataclass
 from typing import Any
 
-from sweeps.adapters.google_benchmark.process import Crashed
 from sweeps.harness.failures import Failure
 from sweeps.harness.protocol import Message
 from sweeps.workload import Skip
@@ -75,7 +72,8 @@ def _parse(text: str, name: str) -> Message:
     try:
         document: Message = json.loads(text, strict=False, object_pairs_hook=_set_counters_apart)
     except ValueError as error:
-        raise Crashed(f"the binary exited, leaving a cut-off or invalid report ({error})") from None
+        message = f"the binary exited, leaving a cut-off or invalid report ({error})"
+        raise Failure(message, status="crashed") from None
     return document
 
 

@@ -1,7 +1,5 @@
 """Looking at a running binary through /proc. Where there is none, nothing is seen."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,8 +1,7 @@
 """What a file gets from `import operator_benchmark`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -31,7 +30,6 @@ __all__ = [
     "random_sample_configs",
 ]
 
-_Class = type[TorchBenchmarkBase]
 _Op = Mapping[str, Any]
 
 registered: list[Registration] = []
@@ -39,42 +37,28 @@ registered: list[Registration] = []
 benchmark_runner = SimpleNamespace(main=lambda: None)
 
 
-def generate_pt_test(configs: Iterable[Config], pt_bench_op: _Class) -> None:
-    _register([None], configs, pt_bench_op, backward=False)
-
-
-def generate_pt_gradient_test(configs: Iterable[Config], pt_bench_op: _Class) -> None:
-    _register([None], configs, pt_bench_op, backward=True)
-
-
-def generate_pt_tests_from_op_list(
-    ops_list: Iterable[_Op], configs: Iterable[Config], pt_bench_op: _Class
-) -> None:
-    _register(ops_list, configs, pt_bench_op, backward=False)
-
-
-def generate_pt_gradient_tests_from_op_list(
-    ops_list: Iterable[_Op], configs: Iterable[Config], pt_bench_op: _Class
-) -> None:
-    _register(ops_list, configs, pt_bench_op, backward=True)
-
-
 def _register(
-    ops: Iterable[_Op | None], configs: Iterable[Config], cls: _Class, *, backward: bool
+    ops_list: Iterable[_Op | None], configs: Iterable[Config], pt_bench_op: Any, *, backward: bool
 ) -> None:
-    if not (isinstance(cls, type) and issubclass(cls, TorchBenchmarkBase)):
-        raise TypeError(f"{cls!r} is not a subclass of TorchBenchmarkBase")
+    if not (isinstance(pt_bench_op, type) and issubclass(pt_bench_op, TorchBenchmarkBase)):
+        raise TypeError(f"{pt_bench_op!r} is not a subclass of TorchBenchmarkBase")
     merged = [_merge(config) for config in configs]
-    for op in ops:
+    for op in ops_list:
         if op is not None and not {"op_name", "op_func"} <= op.keys():
             raise ValueError(f"an op needs `op_name` and `op_func`, but has {list(op)}")
         for config in merged:
             attrs = {name: value for name, value in config.items() if name != "tags"}
             tags = (str(config["tags"]),) if "tags" in config else ()
-            registered.append(Registration(cls, op, attrs, tags, backward))
+            registered.append(Registration(pt_bench_op, op, attrs, tags, backward))
 
 
 def _merge(config: Config) -> dict[str, Any]:
     if not all(isinstance(part, Mapping) for part in config):
         raise TypeError(f"a config is a sequence of dicts such as [{{'M': 8}}], not {config!r}")
     return {name: value for part in config for name, value in part.items()}
+
+
+generate_pt_tests_from_op_list = partial(_register, backward=False)
+generate_pt_gradient_tests_from_op_list = partial(_register, backward=True)
+generate_pt_test = partial(generate_pt_tests_from_op_list, [None])
+generate_pt_gradient_test = partial(generate_pt_gradient_tests_from_op_list, [None])

@@ -1,7 +1,5 @@
 """The class that every benchmark of such a file extends."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

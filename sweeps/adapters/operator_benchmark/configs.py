@@ -1,7 +1,5 @@
 """The functions that files build their configs with. A config is a sequence of one-key dicts."""
 
-from __future__ import annotations
-
 import itertools
 import random
 from collections.abc import Iterable, Mapping, Sequence

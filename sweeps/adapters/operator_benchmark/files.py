@@ -1,12 +1,9 @@
 """Importing one file, and telling its registrations apart."""
 
-from __future__ import annotations
-
 import contextlib
 import glob
 import importlib
 import json
-import random
 import re
 import sys
 from collections.abc import Hashable
@@ -14,13 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from sweeps.adapters.operator_benchmark import api
 from sweeps.adapters.operator_benchmark.registration import Registration
 from sweeps.adapters.operator_benchmark.values import identity_of
-from sweeps.harness.loading import import_file
+from sweeps.harness.loading import import_file, seed_generators
 from sweeps.harness.protocol import Target
+from sweeps.layout import map_leaves
 
 # NumPy loads this on first use, which would be too late to seed it.
 with contextlib.suppress(ImportError):
@@ -59,14 +55,12 @@ class BenchmarkFile:
 
     def portable(self, value: Any) -> Any:
         """Makes paths that were built from `__file__` relative: each node has its own copy."""
-        if isinstance(value, list):
-            return [self.portable(item) for item in value]
-        if isinstance(value, dict):
-            return {key: self.portable(item) for key, item in value.items()}
-        if isinstance(value, str):
-            root = str(self.import_root)
-            return value.replace(root, ".").replace(root.replace(" ", ""), ".")
-        return value
+        root = str(self.import_root)
+
+        def relative(text: str) -> str:
+            return text.replace(root, ".").replace(root.replace(" ", ""), ".")
+
+        return map_leaves(lambda leaf: relative(leaf) if isinstance(leaf, str) else leaf, value)
 
     def _import(self) -> list[Registration]:
         sys.modules["operator_benchmark"] = api
@@ -86,10 +80,3 @@ def base_folder(target: Target) -> Path:
             break
         parts.append(literal)
     return Path(*parts)
-
-
-def seed_generators(seed: int) -> None:
-    random.seed(seed)
-    torch.default_generator.manual_seed(seed)
-    if numpy := sys.modules.get("numpy.random"):
-        numpy.seed(seed)

@@ -1,7 +1,5 @@
 """The cases of every file that a spec names."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 import traceback

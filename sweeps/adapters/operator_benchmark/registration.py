@@ -1,7 +1,5 @@
 """One config of one benchmark class, forward or backward, as a file registered it."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass

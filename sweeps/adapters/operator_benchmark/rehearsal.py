@@ -1,7 +1,5 @@
 """Running `init` only to learn a case's names, which takes no memory and no GPU if possible."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any

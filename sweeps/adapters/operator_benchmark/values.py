@@ -1,7 +1,5 @@
 """A config's values as text and as JSON that every process on every machine agrees on."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import linecache

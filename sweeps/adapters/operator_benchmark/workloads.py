@@ -1,7 +1,5 @@
 """A listed case, set up for timing."""
 
-from __future__ import annotations
-
 import functools
 import random
 from collections.abc import Callable
@@ -10,10 +8,11 @@ from typing import Any
 import torch
 
 from sweeps.adapters.operator_benchmark.base import TorchBenchmarkBase
-from sweeps.adapters.operator_benchmark.files import BenchmarkFile, base_folder, seed_generators
+from sweeps.adapters.operator_benchmark.files import BenchmarkFile, base_folder
 from sweeps.adapters.operator_benchmark.registration import Registration
 from sweeps.harness.checks import check_devices
 from sweeps.harness.failures import Failure
+from sweeps.harness.loading import seed_generators
 from sweeps.harness.protocol import Target
 from sweeps.harness.tensors import named_tensors
 from sweeps.workload import Skip, Workload

@@ -34,7 +34,7 @@ class Cuda(Device):
         return torch.cuda.is_available()
 
     def show_only(self, selector: str | None) -> None:
-        """It works only until the process first uses CUDA."""
+        """Sets the visible card. This works only until the process first uses CUDA."""
         os.environ.update(dict.fromkeys(_VISIBILITY, selector or "-1"))
 
     def synchronize(self) -> None:

@@ -1,16 +1,12 @@
 """Reads a GPU's name, driver and clocks. It never changes a setting of the card."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
-if TYPE_CHECKING:
-    from orchestrator.model.row import Reply
+from sweeps.harness.protocol import Reply
 
 _NVML_SM_CLOCK, _NVML_MEMORY_CLOCK = 1, 2
 # nvmlClocksThrottleReason*, less those that only say the card is idle or has fixed clocks.
@@ -49,7 +45,7 @@ def _read_amd() -> Reply:
 
 
 def _read_nvml(uuid: str) -> Reply:
-    """Through ctypes, since an arm has no package but torch. Each call returns 0 on success."""
+    """Asks NVML through ctypes, since an arm has only torch. Each call returns 0 on success."""
     try:
         nvml = ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:

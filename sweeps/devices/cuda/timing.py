@@ -1,4 +1,4 @@
-"""Device time: how long the GPU works on a call, without the time it takes to launch it."""
+"""Measures how long the GPU works on a call, without the time that it takes to launch it."""
 
 from __future__ import annotations
 

@@ -4,10 +4,9 @@ import socket
 import pytest
 
 from orchestrator.model.errors import SweepError, UsageError
-from orchestrator.store.backends import s3_lock
+from orchestrator.store.backends import open_storage, s3_lock
 from orchestrator.store.backends.base import Locked
 from orchestrator.store.backends.bucket import Bucket
-from orchestrator.store.backends.locations import open_storage
 
 
 @pytest.fixture(autouse=True)
