@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 BUILD ?= build
 CXXFLAGS ?= -O2 -Wall -Wextra
 
-.PHONY: install run test test-slow lint schema cpp
+.PHONY: install run test test-quick lint schema cpp
 
 install: .venv/.installed
 
@@ -11,10 +12,11 @@ run: install
 	$(BIN)/sweep submit configs/fft.yaml
 
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m "not slow"
+	$(PYTEST)
 
-test-slow: install
-	$(BIN)/pytest -m slow
+# The tests that start no sweep, cluster, compiler or browser.
+test-quick: install
+	$(PYTEST) $(addprefix tests/,analysis harness history reports spec) tests/run/test_scheduler.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -6,8 +6,8 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from rich.console import Console
 
+from orchestrator.cli.output import Terminal
 from orchestrator.cli.progress import ProgressDisplay
 from orchestrator.cluster.alone import ThisMachine
 from orchestrator.model.events import Progress, RunStarted, Tally
@@ -33,7 +33,7 @@ def submit(project, cluster=None, **stops):
     output = io.StringIO()
     work = NewRun.of(load_plan(project.folder / "spec.yaml"), {})
     request = RunRequest(work, str(project.store), **stops)
-    with contextlib.closing(ProgressDisplay(Console(file=output, soft_wrap=True))) as display:
+    with contextlib.closing(ProgressDisplay(Terminal(file=output, soft_wrap=True))) as display:
         run = Store(project.store).run(work.run_id)
         Driver(request, run, cluster or ThisMachine(), display).drive()
     return output.getvalue()
@@ -162,7 +162,7 @@ def test_a_node_whose_torch_is_replaced_runs_no_further_round(project):
 
 def test_progress_counts_the_trials_from_before_a_resume():
     output = io.StringIO()
-    display = ProgressDisplay(Console(file=output))
+    display = ProgressDisplay(Terminal(file=output))
     display(RunStarted("r1", Tally(unfinished=5, trials=70)))
     display(Progress(Tally(unfinished=5, trials=75), trials_left=25, elapsed_s=60))
     assert "75%, 75 trials" in output.getvalue()
