@@ -11,6 +11,27 @@ def normal(rng, shape):
     return rng.normal(0, NOISE, shape)
 
 
+def heavy_tailed(rng, shape):
+    """Student's t with 3 degrees of freedom, and a standard deviation of NOISE."""
+    return rng.standard_t(3, shape) * NOISE / 3**0.5
+
+
+def unequal(rng, logs):
+    """Scales noise of NOISE to between 0.5% and 8%. Returns the logs and each series' noise."""
+    noise = rng.permutation(np.geomspace(0.005, 0.08, len(logs)))
+    return logs / NOISE * noise[:, None], noise
+
+
+def clear_steps(noise, starts):
+    """The planted series whose 10% step is at least four times their noise."""
+    return [row for row in range(len(starts)) if 4 * noise[row] <= 0.1]
+
+
+def share_in_time(hits, starts, rows):
+    """The share of these planted changes that was found within two nights."""
+    return np.mean([row in hits and hits[row].found - starts[row] < 2 for row in rows])
+
+
 def detect(logs, *, new_builds=True):
     nights = logs.shape[1]
     return find_changes(
