@@ -1,7 +1,17 @@
 import numpy as np
 import pytest
 
-from tests.support.histories import detect, normal, plant, score
+from orchestrator.history.detection.noise import estimate_noise
+from tests.support.histories import (
+    clear_steps,
+    detect,
+    heavy_tailed,
+    normal,
+    plant,
+    score,
+    share_in_time,
+    unequal,
+)
 
 
 @pytest.fixture
@@ -21,6 +31,72 @@ def test_steps_of_a_tenth_are_found_within_two_nights_with_few_false_alarms(rng)
     ]
     assert np.mean(covered) > 0.9
     assert len(others) < 60 / 7
+
+
+def test_heavy_tails_raise_few_false_alarms_and_hide_few_steps(rng):
+    shares, alarms = [], 0
+    for _ in range(5):
+        logs = heavy_tailed(rng, (1000, 60))
+        alarms += len(detect(logs))
+        starts = plant(rng, logs, count=200)
+        shares.append(share_in_time(score(detect(logs), starts)[0], starts, range(200)))
+    assert np.mean(shares) >= 0.9
+    # Five histories cannot tell a rate to within a half. The benchmark checks the target of one.
+    assert alarms / (5 * 60 / 7) < 1.5
+
+
+def test_clear_steps_are_found_within_two_nights_when_series_differ_in_noise(rng):
+    logs, noise = unequal(rng, normal(rng, (1000, 60)))
+    starts = plant(rng, logs, count=300)
+    hits, others = score(detect(logs), starts)
+    assert share_in_time(hits, starts, clear_steps(noise, starts)) >= 0.9
+    assert len(others) < 60 / 7
+
+
+@pytest.mark.parametrize(("draw", "found"), [(normal, 31), (heavy_tailed, 32)])
+def test_a_small_step_waits_for_a_third_night_where_bad_nights_are_common(rng, draw, found):
+    logs = draw(rng, (1000, 34))
+    logs[0] = 0.015 * (-1) ** np.arange(34)
+    logs[0, 30:] = 0.065
+    [each] = [each for each in detect(logs) if each.series == 0]
+    assert (each.began, each.found) == (30, found)
+
+
+def test_two_bad_nights_of_unlike_size_are_not_a_step(rng):
+    logs = heavy_tailed(rng, (1000, 34))
+    logs[0] = 0.02 * (-1) ** np.arange(34)
+    logs[0, 30:32] = 0.045, 0.1
+    assert [each for each in detect(logs) if each.series == 0] == []
+
+
+def test_a_record_night_must_go_further_under_heavy_tails(rng):
+    logs = np.clip(heavy_tailed(rng, (1000, 31)), -0.2, 0.2)
+    logs[:2, 30] = 0.45, 1.0
+    assert [each.series for each in detect(logs) if each.began == each.found] == [1]
+
+
+def test_a_record_night_must_go_further_before_the_tails_of_many_series_are_known(rng):
+    logs = normal(rng, (1000, 5))
+    logs[:2, 4] = 0.22, np.log(2)
+    assert [each.series for each in detect(logs)] == [1]
+
+
+def test_a_bad_second_night_raises_nothing_as_it_leaves_the_window(rng):
+    logs = normal(rng, (200, 45)) / 10
+    logs[:20, 1] = np.linspace(0.045, 0.14, 20)
+    assert detect(logs) == []
+
+
+def test_heavy_tails_do_not_make_equal_series_look_unequal(rng):
+    noise, _ = estimate_noise(np.clip(heavy_tailed(rng, (1000, 30)), -0.07, 0.07))
+    low, high = np.percentile(noise, [5, 95])
+    assert high / low < 1.25
+
+
+def test_a_small_step_in_the_first_nights_of_a_quiet_series_is_found(rng):
+    logs = normal(rng, (1, 30)) / 10
+    logs[0, 2:] += np.log(1.045)
+    assert [each.began for each in detect(logs)] == [2]
 
 
 def test_later_nights_do_not_alter_what_earlier_ones_found(rng):

@@ -16,14 +16,16 @@ from scipy import stats
 from orchestrator.analysis.estimate import student
 from orchestrator.history.detection.levels import WINDOW, Indices, Levels, Mask, Split
 from orchestrator.history.detection.noise import Floats
+from orchestrator.history.detection.tails import HEAVIEST
 from orchestrator.model.comparison import Estimate
 
 # The chance of a false alarm that a night's tests share, and the most that one of them gets.
-_NIGHTLY_RISK = 0.04
+_NIGHTLY_RISK = 0.06
 _GREATEST_RISK = 1e-3
 _FALSE_DISCOVERIES = 0.01
 _SERIES_FOR_A_MEDIAN = 8
 _AT_ONCE = math.log(1.2)
+_FIRST_NIGHTS, _MANY_SERIES = 10, 100
 _FURTHER_DRIFT = math.log(1.25)
 _SUDDEN_NIGHTS = 3
 _SHORTEST_RAMP = 4
@@ -89,19 +91,24 @@ class _Watch:
             machine.add(_MACHINE, self._offsets[run : run + 1], run)
             self._spikes[-1] = max(self._spikes[-1], machine.last_spike[0])
         # One night can be a bad one. It takes a new build, and more than any bad night has shown.
-        at_once = max(_AT_ONCE, 1.5 * max(self._spikes)) if is_new_build else math.inf
+        at_once = self._beyond_bad_nights(run, len(rows)) if is_new_build else math.inf
         if has_median:
             shared = machine.best_split(_MACHINE)
-            if _is_change(shared, _GREATEST_RISK, margin, at_once)[0]:
+            if _is_change(machine, _MACHINE, shared, _GREATEST_RISK, margin, at_once)[0]:
                 yield from self._moved_together(known, shared, margin)
         if len(known := known[own.length[known] > 1]):
             yield from self._moved_alone(known, margin, at_once)
 
+    def _beyond_bad_nights(self, run: int, series_count: int) -> float:
+        # Among many series, a record night is likely to come before the tails are known.
+        is_unknown = len(self._spikes) <= _FIRST_NIGHTS and series_count >= _MANY_SERIES
+        heaviness = HEAVIEST if is_unknown else self._own.tails[run].heaviness
+        return max(_AT_ONCE, 1.5 * heaviness * max(self._spikes))
+
     def _moved_alone(self, rows: Indices, margin: float, at_once: float) -> Iterator[Detection]:
         split = self._own.best_split(rows)
-        is_change = _is_change(
-            split, min(_NIGHTLY_RISK / len(rows), _GREATEST_RISK), margin, at_once
-        )
+        risk = min(_NIGHTLY_RISK / len(rows), _GREATEST_RISK)
+        is_change = _is_change(self._own, rows, split, risk, margin, at_once)
         rows, shifts = rows[is_change], split.shift[is_change]
         measured = self._as_measured(rows, split.nights[is_change])
         # A series that stood still while the others moved has not changed.
@@ -177,13 +184,20 @@ class _Watch:
         yield Detection(row, estimate, is_drift, before, began, runs[-1], together)
 
 
-def _is_change(split: Split, risk: float, margin: float, at_once: float) -> Mask:
+def _is_change(
+    levels: Levels, rows: Indices, split: Split, risk: float, margin: float, at_once: float
+) -> Mask:
     least = _least_shift(split.nights, margin)
     is_large = np.abs(split.shift) > np.where(split.nights == 1, max(at_once, margin), least)
     large = Split._make(column[is_large] for column in split)
     is_change: Mask = is_large.copy()
     # Most of the risk goes to the earliest look, since the later ones are many.
-    is_change[is_large] = large.p_values() < np.where(large.nights <= 2, risk, risk / 8)
+    risks = np.where(split.nights <= 2, risk, risk / 12)
+    is_change[is_large] = large.p_values() < risks[is_large]
+    # The t test assumes normal noise, so a few bad nights can pass it.
+    for index in np.flatnonzero(is_change & (split.nights > 1)).tolist():
+        row, nights, noise = int(rows[index]), int(split.nights[index]), float(split.noise[index])
+        is_change[index] = levels.chance_of_bad_nights(row, nights, noise) < risks[index]
     return is_change
 
 
@@ -193,7 +207,7 @@ def _least_shift(nights: Indices, margin: float) -> Floats:
 
 
 def _estimate(split: Split, index: int) -> Estimate:
-    _, shift, error, freedom = (float(column[index]) for column in split)
+    _, shift, error, freedom, _ = (float(column[index]) for column in split)
     return student(shift, error**2, freedom)
 
 

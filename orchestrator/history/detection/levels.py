@@ -14,13 +14,14 @@ from orchestrator.history.detection.noise import (
     noise_about_two_levels,
     variance_of_mean,
 )
+from orchestrator.history.detection.tails import Tails
 
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 WINDOW = 40
 _LEVEL_NIGHTS = 10
-_WELL_KNOWN = 12  # degrees of freedom
+_ROUGHLY_KNOWN, _WELL_KNOWN = 8, 12  # degrees of freedom
 # In standard deviations: how far a lone night stands out, and the most that it adds to the noise.
 _SPIKE = 3.0
 _JUMP = 4.0
@@ -33,6 +34,7 @@ class Split(NamedTuple):
     shift: Floats
     error: Floats
     freedom: Floats
+    noise: Floats
 
     def p_values(self) -> Floats:
         p_values: Floats = 2 * special.stdtr(self.freedom, -np.abs(self.shift) / self.error)
@@ -53,7 +55,10 @@ class Levels:
         self.freedom = np.ones(shape)
         self.length = np.zeros(count, np.intp)  # nights since the last change
         self.last_spike = np.zeros(count)  # how far the night before the latest stood out
-        self._residuals = np.full(shape, np.nan)
+        self.tails: dict[int, Tails] = {}  # by run
+        self._raw_values = np.zeros(shape)
+        self._residuals = np.full(shape, np.nan)  # clipped, for the noise
+        self._scores = np.full(shape, np.nan)  # residuals in units of noise, for the tails
         self._memory = np.zeros(run_count)
 
     def level(self, rows: Indices) -> Floats:
@@ -70,21 +75,27 @@ class Levels:
         return float(np.median(moves[is_usual]) if is_usual.mean() > 0.5 else median)
 
     def add(self, rows: Indices, values: Floats, run: int) -> None:
+        # The latest night may yet prove to be the start of a change.
+        self.tails[run] = Tails(self._scores[:, :-1])
         noise, length = self.noise[rows, -1], self.length[rows]
         middle = np.median([self.values[rows, -2], self.values[rows, -1], values], axis=0)
         spike = np.where(self.runs[rows, -2] >= 0, np.abs(self.values[rows, -1] - middle), 0)
-        is_spike = spike > _SPIKE * noise
+        is_spike = spike > _SPIKE * self.noise[rows, -2]  # The spike has raised the later noise.
         self.values[rows[is_spike], -1] = middle[is_spike]
         self.last_spike[rows] = spike
 
         residual = (values - self.level(rows)) / np.sqrt(1 + 1 / np.clip(length, 1, _LEVEL_NIGHTS))
-        residual = np.clip(residual, -_JUMP * noise, _JUMP * noise)
-        _push(self._residuals, rows, np.where(length > 0, residual, np.nan))
+        residual[length == 0] = np.nan
+        # Against the noise before it, since a bad night would hide in an estimate that it raised.
+        has_scale = self.freedom[rows, -1] >= _ROUGHLY_KNOWN
+        _push(self._scores, rows, np.where(has_scale, residual / noise, np.nan))
+        _push(self._residuals, rows, np.clip(residual, -_JUMP * noise, _JUMP * noise))
         noises, freedoms = estimate_noise(self._residuals)
         self._memory[run] = estimate_memory(self._residuals)
         _push(self.noise, rows, noises[rows])
         _push(self.freedom, rows, freedoms[rows])
         _push(self.values, rows, values)
+        _push(self._raw_values, rows, values)
         _push(self.runs, rows, run)
         self.length[rows] = np.minimum(length + 1, WINDOW)
 
@@ -102,6 +113,7 @@ class Levels:
         after = np.arange(1, WINDOW + 1)
         spread = np.maximum(after * (length - after), 1)
         gain = (sums - after * (total / length)) ** 2 / spread * (after < length)
+        gain[:, WINDOW - 2] = 0  # The oldest night may have been an odd one.
         return self.split(rows, np.where(self.has_jumped(rows), 1, gain.argmax(axis=1) + 1))
 
     def split(self, rows: Indices, nights: Indices, offsets: Floats | float = 0.0) -> Split:
@@ -123,12 +135,21 @@ class Levels:
             noise[index] = noise_about_two_levels(residuals)
             memory[index] = estimate_memory(residuals)
         variance = variance_of_mean(nights, memory) + variance_of_mean(earlier, memory)
-        return Split(nights, shift, noise * np.sqrt(variance), freedom)
+        return Split(nights, shift, noise * np.sqrt(variance), freedom, noise)
+
+    def chance_of_bad_nights(self, row: int, nights: int, noise: float) -> float:
+        """Returns the p-value of a split of two nights or more, under the tails before it."""
+        values = self.values[row, -self.length[row] :]
+        before, after = values[:-nights].mean(), values[-nights:].mean()
+        raw = self._raw_values[row, -len(values) :]
+        tails = self.tails[self.runs[row, 1 - nights]]
+        ratio = tails.likelihood_ratio((raw - before) / noise, nights, (after - before) / noise)
+        return float(special.chdtrc(1, ratio))
 
     def restart(self, row: int, nights: int) -> None:
         """Starts a new level at the latest `nights`, and stops counting them as noise."""
         self.length[row] = nights
-        self._residuals[row, -nights:] = np.nan
+        self._residuals[row, -nights:] = self._scores[row, -nights:] = np.nan
         self.noise[row, -nights:] = self.noise[row, -nights - 1]
         self.freedom[row, -nights:] = self.freedom[row, -nights - 1]
 

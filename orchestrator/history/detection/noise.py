@@ -12,6 +12,7 @@ Floats = NDArray[np.float64]
 FIRST_GUESS = 0.02
 _GUESS_NIGHTS = 2
 _MOST_BORROWED = 50
+_NORMAL_SERIES = 20  # the weight of a first guess that noise is normal
 _LEAST_VARIANCE = 1e-8
 _LONGEST_MEMORY = 0.8
 
@@ -22,14 +23,16 @@ def estimate_noise(residuals: Floats) -> tuple[Floats, Floats]:
     A series borrows from the others as far as their noise is alike (Smyth's moderated variance).
     """
     is_known = np.isfinite(residuals)
-    squares, counts = (residuals**2).sum(axis=1, where=is_known), is_known.sum(axis=1)
-    variances = np.maximum(squares / np.maximum(counts, 1), _LEAST_VARIANCE)
-    usual, weight = _usual_variance(variances[counts > 0], counts[counts > 0])
+    squares, nights = np.where(is_known, residuals, 0) ** 2, is_known.sum(axis=1)
+    variances = np.maximum(squares.sum(axis=1) / np.maximum(nights, 1), _LEAST_VARIANCE)
+    counts = nights * _freedom_per_night(squares, nights)
+    usual, weight = _usual_variance(variances[nights > 0], counts[nights > 0])
     # One noisy series among many quiet ones must not be taken for quiet.
-    is_noisier = variances > usual * (1 + 3 * np.sqrt(2 / np.maximum(counts, 1)))
+    spread = 2 / (9 * np.maximum(counts, 1))  # of the cube root of a variance (Wilson-Hilferty)
+    is_noisier = variances > usual * (1 - spread + 3 * np.sqrt(spread)) ** 3
     borrowed = np.where(is_noisier, 0, weight)
     freedom = counts + borrowed + _GUESS_NIGHTS
-    total = squares + borrowed * usual + _GUESS_NIGHTS * FIRST_GUESS**2
+    total = counts * variances + borrowed * usual + _GUESS_NIGHTS * FIRST_GUESS**2
     return np.sqrt(total / freedom), freedom
 
 
@@ -54,7 +57,21 @@ def variance_of_mean(nights: NDArray[np.intp], memory: Floats) -> Floats:
     return variance
 
 
-def _usual_variance(variances: Floats, counts: NDArray[np.intp]) -> tuple[float, float]:
+def _freedom_per_night(squares: Floats, nights: NDArray[np.intp]) -> float:
+    """Returns what a night tells of a variance: 1 for normal noise, and less with heavy tails.
+
+    Otherwise heavy tails would make equal series look unequal. It matches a gamma distribution to
+    how unevenly the nights share each series' sum of squares, which its scale does not affect.
+    """
+    totals = squares.sum(axis=1)
+    is_usable = (nights > 1) & (totals > _LEAST_VARIANCE)
+    unevenness = (squares**2).sum(axis=1)[is_usable] / totals[is_usable] ** 2
+    evens = 2 * (1 - unevenness).sum() + _NORMAL_SERIES
+    odds = (nights[is_usable] * unevenness - 1).sum() + _NORMAL_SERIES
+    return min(float(evens / odds), 1.0)
+
+
+def _usual_variance(variances: Floats, counts: Floats) -> tuple[float, float]:
     """Returns the typical variance, and its weight in nights."""
     if len(counts) < 3:
         return 0.0, 0.0
