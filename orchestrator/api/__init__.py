@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.model.commands import default_store
+from orchestrator.model.errors import UsageError, describe_error
 from orchestrator.model.labels import parse_labels
 
 if TYPE_CHECKING:
@@ -34,7 +35,10 @@ def submit(
     from orchestrator.spec.shipped import locate
 
     wanted = list(map(str, [tags] if isinstance(tags, str) else tags))
-    plan = load_plan(locate(Path(spec)), format_overrides(overrides or {}), wanted)
+    try:
+        plan = load_plan(locate(Path(spec)), format_overrides(overrides or {}), wanted)
+    except OSError as error:
+        raise UsageError(describe_error(error)) from None
     work = NewRun.of(plan, parse_labels([f"{k}={v}" for k, v in (labels or {}).items()]))
     request = RunRequest(work, str(store or default_store()), address)
     return execute(request, child=Child()).require_finished()

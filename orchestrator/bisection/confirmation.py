@@ -152,9 +152,9 @@ class _Confirmation:
         does_not_count = f"the rerun {rerun.record.run_id} does not count, as"
         for arm, original in (("before", earlier), ("after", self._recorded(self._run_id))):
             expected = original.installations(hardware, change.series.arm)
-            if strangers := rerun.installations(hardware, arm) - expected:
+            if unexpected := rerun.installations(hardware, arm) - expected:
                 raise BuildUnavailable(
-                    f"{does_not_count} its arm `{arm}` ran {min(map(str, strangers))}, but "
+                    f"{does_not_count} its arm `{arm}` ran {min(map(str, unexpected))}, but "
                     f"{original.record.run_id} had {min(map(str, expected), default='no time')}"
                 )
         if standing == Standing.NOT_REPRODUCED and not rerun.has_files_of(earlier):

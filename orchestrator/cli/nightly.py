@@ -75,28 +75,28 @@ def nightly(
     from orchestrator.store.runs import Store
 
     console = make_console(stderr=as_json)
-    subject = Nightly(file, loaded, Store(store), address, console.say, ProgressDisplay(console))
+    setup = Nightly(file, loaded, Store(store), address, console.say, ProgressDisplay(console))
     try:
         webhook_url(loaded)
     except ValueError as error:
         print_error(f"Warning: digests cannot be posted. {error}")
     if jobs_address(address, required=False) and "://" not in store:
         print_error(
-            f"Warning: the head writes the runs, so its {subject.store_location} must be this "
+            f"Warning: the head writes the runs, so its {setup.store_location} must be this "
             "machine's too. If it is not, use an s3:// store."
         )
     if dry_run:
-        raise typer.Exit(_preview(subject, as_json))
-    subject.store.storage.require_writable()
+        raise typer.Exit(_preview(setup, as_json))
+    setup.store.storage.require_writable()
     try:
         if once or again:
-            night = run_once(subject, again=again)
-            _report(subject, night, as_json)
+            night = run_once(setup, again=again)
+            _report(setup, night, as_json)
             raise typer.Exit(night.exit_code(fail_on_regression=fail_on_regression))
-        scheduler = NightlyScheduler(subject)
-        _check_sweeps(subject)  # Now, while someone is looking.
+        scheduler = NightlyScheduler(setup)
+        _check_sweeps(setup)  # Now, while someone is looking.
         for night in scheduler.nights():
-            _report(subject, night, as_json)
+            _report(setup, night, as_json)
     except KeyboardInterrupt:
         words = ["nightly", str(file), *(["--once"] if once or again else [])]
         words += ["--address", address] if address else []
@@ -106,24 +106,24 @@ def nightly(
         raise typer.Exit(ExitCode.INTERRUPTED) from None
 
 
-def _report(subject: "Nightly", night: "Night", as_json: bool) -> None:
+def _report(setup: "Nightly", night: "Night", as_json: bool) -> None:
     from orchestrator.nightly.nights import Nights
 
-    digest = Nights(subject.store.storage, night.nightly).read_digest(night.night_id)
-    subject.say(f"\n{digest}")
+    digest = Nights(setup.store.storage, night.nightly).read_digest(night.night_id)
+    setup.say(f"\n{digest}")
     if as_json:
         print_json_lines([night.model_dump(mode="json")])
 
 
-def _preview(subject: "Nightly", as_json: bool) -> ExitCode:
+def _preview(setup: "Nightly", as_json: bool) -> ExitCode:
     from orchestrator.nightly import clock
     from orchestrator.nightly.runner import expired_runs
 
-    file, schedule, say = subject.file, subject.schedule, subject.say
+    file, schedule, say = setup.file, setup.schedule, setup.say
     due = list(islice(schedule.times_after(clock.now()), _NIGHTS_PREVIEWED))
     say(f"The next nights of {file.name}: {', '.join(map(schedule.format, due))}")
-    broken = _check_sweeps(subject)
-    expired = [record for _, record in expired_runs(subject)]
+    broken = _check_sweeps(setup)
+    expired = [record for _, record in expired_runs(setup)]
     if file.keep_nights:
         say(f"keep_nights would now remove {plural(len(expired), 'run')}.")
     for record in expired:
@@ -134,7 +134,7 @@ def _preview(subject: "Nightly", as_json: bool) -> ExitCode:
     return ExitCode.USAGE if broken else ExitCode.DONE
 
 
-def _check_sweeps(subject: "Nightly") -> list[str]:
+def _check_sweeps(setup: "Nightly") -> list[str]:
     """Says how each spec stands, and returns those that would fail a night."""
     from orchestrator.nightly.outcome import why_never_applies
     from orchestrator.nightly.sweep import plan_entry
@@ -142,20 +142,18 @@ def _check_sweeps(subject: "Nightly") -> list[str]:
     names: list[str] = []
     broken = []
     cases_by_condition: dict[str, list[list[Case]]] = {}
-    for entry in subject.file.sweeps:
+    for entry in setup.file.sweeps:
         try:
-            plan = plan_entry(subject, entry, names)
+            plan = plan_entry(setup, entry, names)
         except UsageError as error:
             broken += [] if entry.may_be_broken else [entry.spec]
-            subject.say(
-                f"{entry.spec} is {'skipped' if entry.may_be_broken else 'broken'}: {error}"
-            )
+            setup.say(f"{entry.spec} is {'skipped' if entry.may_be_broken else 'broken'}: {error}")
         else:
             names.append(plan.name)
             cases = plural(len(plan.cases), "case") if plan.cases else "its benchmark's own cases"
-            subject.say(f"{entry.spec}: {cases}")
+            setup.say(f"{entry.spec}: {cases}")
             print_warnings(plan.warnings)
-            for text in (*entry.optional, *subject.file.optional):
+            for text in (*entry.optional, *setup.file.optional):
                 cases_by_condition.setdefault(text, []).append(plan.cases)
     for text, planned in cases_by_condition.items():
         # A benchmark that brings its own cases has none yet.

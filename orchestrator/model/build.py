@@ -63,11 +63,13 @@ def describe_builds(
         torch = version and f"torch {version}{f' ({commit[:10]})' if commit else ''}"
         return ", ".join(filter(None, [torch, each.python_path])) or "an unknown build"
 
+    # Variables are left out, since they may be secrets and reports are passed around.
     builds: dict[str, set[Build]] = {}
     for each in (each for side in sides.values() for each in side):
-        builds.setdefault(brief(each), set()).add(each.build)
+        builds.setdefault(brief(each), set()).add(each.build._replace(env=None))
 
     def name(each: Installation) -> str:
-        return brief(each) if len(builds[brief(each)]) == 1 else f"{each.build}, {each.python_path}"
+        full = f"{each.build._replace(env=None)}, {each.python_path}"
+        return brief(each) if len(builds[brief(each)]) == 1 else full
 
     return {key: list(dict.fromkeys(map(name, side))) for key, side in sides.items()}

@@ -14,7 +14,7 @@ from orchestrator.nightly import clock
 from orchestrator.nightly.clock import Cron
 from orchestrator.nightly.file import FromEnvironment, Nightly, NightlyFile, check_url
 from orchestrator.nightly.nights import GRACE, Failure, Night, SweepResult
-from orchestrator.nightly.outcome import standing
+from orchestrator.nightly.outcome import sweep_outcome
 from orchestrator.reports.markdown_text import TEXT_LIMIT, code, escape
 from orchestrator.reports.wording import one_line
 
@@ -92,7 +92,7 @@ def _sweep_blocks(nightly: Nightly, sweep: SweepResult) -> list[str]:
         failures.append(f"- And {rest:,} more.")
     lines = sweep.message.strip().splitlines()[-_MESSAGE_LINES:]
     return [
-        f"## {escape(sweep.name)}: {standing(sweep)}",
+        f"## {escape(sweep.name)}: {sweep_outcome(sweep)}",
         _tally(sweep),
         "\n".join(f"    {one_line(line, TEXT_LIMIT)}" for line in lines),  # Indented, so code.
         "\n".join(failures),
@@ -150,7 +150,7 @@ def webhook_url(file: NightlyFile) -> str:
         raise ValueError(f"The variable {name} {error}") from None
 
 
-def post_if_owed(nightly: Nightly, night: Night) -> None:
+def post_if_unsent(nightly: Nightly, night: Night) -> None:
     if not (nightly.file.webhook and night.outcome and night.post_error):
         return
     text = _as_message(nightly.nights.read_digest(night.night_id))

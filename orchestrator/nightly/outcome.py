@@ -115,7 +115,7 @@ def outcome_of(sweeps: list[SweepResult]) -> Outcome:
     return "suspected" if any(sweep.suspected for sweep in sweeps) else "passed"
 
 
-def standing(sweep: SweepResult) -> str:
+def sweep_outcome(sweep: SweepResult) -> str:
     """Returns one word for a sweep, ranked as a night's outcome is."""
     if sweep.regressions and sweep.state in ("passed", "failed"):
         return "regressed"

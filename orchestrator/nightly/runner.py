@@ -8,11 +8,11 @@ from orchestrator.model.errors import SweepError, UsageError
 from orchestrator.model.formatting import plural
 from orchestrator.model.labels import CONFIRMS, NIGHT, NIGHTLY
 from orchestrator.nightly import clock
-from orchestrator.nightly.digest import NOT_YET, post_if_owed, render_digest
+from orchestrator.nightly.digest import NOT_YET, post_if_unsent, render_digest
 from orchestrator.nightly.file import Nightly
 from orchestrator.nightly.labels import command_output
 from orchestrator.nightly.nights import Night, SweepResult
-from orchestrator.nightly.outcome import outcome_of, standing
+from orchestrator.nightly.outcome import outcome_of, sweep_outcome
 from orchestrator.nightly.sweep import Sweep
 from orchestrator.store.runs import Listed
 
@@ -36,7 +36,7 @@ def run_night(nightly: Nightly, night: Night) -> None:
         night.post_error = NOT_YET
     nightly.nights.write_digest(night.night_id, render_digest(nightly, night))
     nightly.nights.write(night)
-    post_if_owed(nightly, night)
+    post_if_unsent(nightly, night)
 
 
 def _results_so_far(nightly: Nightly, night: Night) -> list[SweepResult]:
@@ -48,20 +48,20 @@ def _results_so_far(nightly: Nightly, night: Night) -> list[SweepResult]:
 
 
 def _run_sweeps(nightly: Nightly, night: Night) -> None:
-    owed = [
+    pending = [
         at for at, result in enumerate(night.sweeps) if result.state in ("waiting", "unfinished")
     ]
-    if not owed:
+    if not pending:
         return
     try:
         with contextlib.suppress(clock.OutOfTime), clock.until(night.deadline):
             settle_labels(nightly, night)
     except SweepError as error:
-        for at in owed:
+        for at in pending:
             night.sweeps[at].state, night.sweeps[at].message = "unfinished", str(error)
         return
     nightly.nights.write(night)
-    for at in owed:
+    for at in pending:
         entry, result = nightly.file.sweeps[at], night.sweeps[at]
         nightly.say(f"\nSweep {at + 1} of {len(night.sweeps)}: {entry.spec}")
         earlier = night.sweeps[:at]
@@ -70,7 +70,7 @@ def _run_sweeps(nightly: Nightly, night: Night) -> None:
             Sweep(nightly, night, entry, result).advance(taken)
         except (SweepError, OSError) as error:
             result.state, result.message = "unfinished", str(error)
-        nightly.say(f"{result.name}: {standing(result)}. {result.message}".rstrip())
+        nightly.say(f"{result.name}: {sweep_outcome(result)}. {result.message}".rstrip())
         nightly.nights.write(night)
 
 

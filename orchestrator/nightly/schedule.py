@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 
 from orchestrator.model.errors import DamagedRecord, SweepError, UsageError
 from orchestrator.nightly import clock
-from orchestrator.nightly.digest import post_if_owed
+from orchestrator.nightly.digest import post_if_unsent
 from orchestrator.nightly.file import Nightly, load_nightly
 from orchestrator.nightly.nights import GRACE, Night, night_id_at
 from orchestrator.nightly.runner import run_night
@@ -135,7 +135,7 @@ class _NightChooser:
             if night is but:
                 continue
             if night.outcome:
-                post_if_owed(self._nightly, night)
+                post_if_unsent(self._nightly, night)
             else:
                 night.deadline = min(night.deadline, self.now)
                 run_night(self._nightly, closed := night)

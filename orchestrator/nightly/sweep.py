@@ -92,7 +92,8 @@ class Sweep:
         plan = load_plan(plan.path, format_overrides(overrides), self._entry.tags)
         for warning in plan.warnings[:10]:
             self._nightly.say(f"Warning: {warning}")
-        return NewRun.of(plan, self._night.labels | own_labels(self._night))
+        labels = self._night.labels | own_labels(self._night)
+        return NewRun.of(plan, {name: value.strip() for name, value in labels.items()})
 
     @contextlib.contextmanager
     def _no_other_driver(self) -> Iterator[int]:

@@ -62,7 +62,9 @@ class RunRequest:
         return command_line(self.store, *words)
 
     def encode(self) -> bytes:
-        return f"{json.dumps(sweep_version())}\n".encode() + TypeAdapter(RunRequest).dump_json(self)
+        # Pydantic's own JSON refuses a path that is not UTF-8.
+        fields = TypeAdapter(RunRequest).dump_python(self, mode="json")
+        return f"{json.dumps(sweep_version())}\n{json.dumps(fields)}".encode()
 
     @classmethod
     def decode(cls, data: bytes) -> "RunRequest":
@@ -72,7 +74,7 @@ class RunRequest:
                 f"The driver has sweep {sweep_version()}, but its request is from "
                 f"{json.loads(sender)}. Install the same version on both, or restart the sender."
             )
-        return TypeAdapter(cls).validate_json(body)
+        return TypeAdapter(cls).validate_python(json.loads(body))
 
 
 def _git_revision(folder: Path) -> str | None:

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import Field
 
-from orchestrator.nightly.outcome import standing
+from orchestrator.nightly.outcome import sweep_outcome
 from orchestrator.reports import history as words
 from orchestrator.reports import wording
 from orchestrator.web.context import SiteOf
@@ -79,7 +79,7 @@ def night(query: Annotated[NightsQuery, Query()], request: Request, site: SiteOf
         latest=latest,
         shown=shown,
         digest=digest_as_html(nights.read_digest(night_id)) if has_digest else None,
-        standing=standing,
+        sweep_outcome=sweep_outcome,
         total=len(night_ids),
         others=read_nights(nights, night_ids, query.part),
     )

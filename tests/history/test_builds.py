@@ -43,3 +43,10 @@ def test_a_comparison_names_both_builds_and_a_summary_flags_their_mixture(nights
     assert ("aaaa" in builds[old.run_id], "bbbb" in builds[new.run_id]) == (True, True)
     mixed = nights.write([trial(case(), 1.0, 0, **OLD), trial(case(), 1.0, 1, **REBUILT)])
     assert read_summary(mixed)["flags"].to_pylist() == [["mixed_software"]]
+
+
+@pytest.mark.parametrize("build", [OLD, REBUILT])
+def test_a_builds_name_never_shows_its_variables(nights, build):
+    old = nights.write([trial(case(), 1.0, **OLD, env='{"TOKEN":"first"}')])
+    new = nights.write([trial(case(), 1.0, **build, env='{"TOKEN":"second"}')])
+    assert "TOKEN" not in str(compare_stored([old, new]).builds)

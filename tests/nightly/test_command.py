@@ -57,7 +57,7 @@ def mixed(tmp_path_factory):
                 "spec.yaml",
             ],
             optional="threads > 2",
-            labels={"revision": {"command": "echo 4f2a9c1$HOOK"}, "team": "kernels"},
+            labels={"revision": {"command": "echo 4f2a9c1$HOOK"}, "team": " kernels "},
             prepare=f"echo {{night}} {{revision}} $HOOK >> {project.folder}/prepared",
             webhook={"env": "HOOK"},
             dashboard="http://dashboard.example.com",

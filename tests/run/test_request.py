@@ -1,5 +1,8 @@
+import os
+
 import pytest
 
+import orchestrator
 from orchestrator.run.agent_config import make_agent_config
 from orchestrator.run.request import NewRun, Resume, RunRequest
 from orchestrator.spec.loading import load_plan
@@ -33,3 +36,17 @@ def test_the_head_gets_exactly_what_was_sent(tmp_path, spec):
         arrived = RunRequest.decode(request.encode())
         assert arrived == request
         assert repr(arrived.config.arms) == repr(config.arms)  # as 1.0 == 1
+
+
+def test_paths_that_are_not_utf_8_arrive_as_they_were(tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    (folder / "spec.yaml").write_text("benchmark: fft")
+    plan = load_plan(folder / "spec.yaml", tags=[], case_ids=[])
+    request = RunRequest(NewRun.of(plan, {}), str(folder))
+    assert RunRequest.decode(request.encode()) == request
+
+
+def test_the_api_raises_its_own_error_for_a_spec_that_cannot_be_read():
+    with pytest.raises(orchestrator.SweepError, match="too long"):
+        orchestrator.submit("x" * 300 + ".yaml")
