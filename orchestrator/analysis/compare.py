@@ -8,11 +8,12 @@ from itertools import product
 import pyarrow as pa
 
 from orchestrator.analysis.estimate import (
+    choose_log_ratios,
     estimate_mean,
     estimate_paired,
     estimate_unpaired,
     plan_looks,
-    round_log_ratio,
+    round_log_ratios,
 )
 from orchestrator.analysis.pairs import ArmPairs, Pair, average_by_round, judge_arms
 from orchestrator.analysis.provenance import (
@@ -166,7 +167,8 @@ def _measure_paired(
     pair = Pair(case, hardware, baseline, new)
     shared = sorted(baseline.timed.keys() & new.timed.keys())
     if shared and not pair.has_failed:
-        log_ratios = [round_log_ratio(baseline.timed[index], new.timed[index]) for index in shared]
+        rounds = (round_log_ratios(baseline.timed[index], new.timed[index]) for index in shared)
+        log_ratios = choose_log_ratios(*zip(*rounds, strict=True))
         pair.estimate = estimate_paired(log_ratios, len(looks))
         pair.rounds = len(shared)
         pair.first_log_ratios = dict(zip(shared[: looks[0]], log_ratios, strict=False))
@@ -184,24 +186,21 @@ def _measure_unpaired(
     across = (then, now) if then and now and then != now else None
     pair = Pair(case, " to ".join(across) if across else now or then, baseline, new, across=across)
     if baseline.timed and new.timed and not pair.has_failed:
-        pair.estimate = estimate_unpaired(*(list(_log_times(s).values()) for s in (baseline, new)))
-        pair.rounds = min(len(baseline.timed), len(new.timed))
+        before, after = ([*map(math.log, side.values())] for side in pair.times())
+        pair.estimate = estimate_unpaired(before, after)
+        pair.rounds = min(len(before), len(after))
     return pair
 
 
 def _unpaired_mean_over_rounds(pairs: list[Pair]) -> Estimate:
-    def by_round(side: list[ArmTrials]) -> list[float]:
+    def by_round(side: Sequence[dict[int, float]]) -> list[float]:
         # Late rounds that only a few undecided cases had say little about the mean of all.
-        usual = statistics.median_low(len(trials.timed) for trials in side)
-        return average_by_round([dict(list(_log_times(s).items())[:usual]) for s in side])
+        usual = statistics.median_low(map(len, side))
+        first = (list(times.items())[:usual] for times in side)
+        return average_by_round([{at: math.log(time) for at, time in each} for each in first])
 
-    return estimate_unpaired(
-        by_round([pair.baseline for pair in pairs]), by_round([pair.new for pair in pairs])
-    )
-
-
-def _log_times(trials: ArmTrials) -> dict[int, float]:
-    return {index: math.log(trials.timed[index]["median_s"]) for index in sorted(trials.timed)}
+    before, after = zip(*(pair.times() for pair in pairs), strict=True)
+    return estimate_unpaired(by_round(before), by_round(after))
 
 
 def _require_a_pair(compared: Iterable[ArmPairs]) -> None:

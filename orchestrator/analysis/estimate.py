@@ -16,6 +16,7 @@ from orchestrator.model.row import Row
 ERROR_RATE = 0.05
 _LOOK_GROWTH = 1.6
 _ROUNDS_PER_TRIM = 10
+_LEAST_HIDDEN, _HIDDEN_RISK = math.log(1.05), 0.005
 
 
 def plan_looks(rounds: int, max_rounds: int) -> tuple[int, ...]:
@@ -30,13 +31,27 @@ def is_timed(row: Row) -> bool:
     return bool(row["status"] == "ok" and (row["median_s"] or 0) > 0)
 
 
-def round_log_ratio(baseline: Row, new: Row) -> float:
-    """One round's log ratio. Blocks timed side by side share their noise, which cancels."""
+def round_log_ratios(baseline: Row, new: Row) -> tuple[float, float]:
+    """Returns one round's log ratio by its median pair of blocks, and by its total time.
+
+    Blocks timed side by side share their noise, which cancels.
+    """
     if baseline["pairing"] == new["pairing"] == "interleaved":
         before, after = np.asarray(baseline["samples_s"]), np.asarray(new["samples_s"])
         if len(before) == len(after) > 0 and min(before.min(), after.min()) > 0:
-            return float(np.median(np.log(after) - np.log(before)))
-    return math.log(new["median_s"]) - math.log(baseline["median_s"])
+            return float(np.median(np.log(after / before))), math.log(after.sum() / before.sum())
+    log_ratio = math.log(new["median_s"]) - math.log(baseline["median_s"])
+    return log_ratio, log_ratio
+
+
+def choose_log_ratios(medians: Sequence[float], totals: Sequence[float]) -> Sequence[float]:
+    """Returns the medians, which are far steadier, unless they hide slow calls of one arm.
+
+    The machine's interruptions fall on either arm by chance. A call's own do so in every round.
+    """
+    hidden = estimate_mean([total - median for median, total in zip(medians, totals, strict=True)])
+    is_real = abs(hidden.log_ratio) > _LEAST_HIDDEN and hidden.p_value < _HIDDEN_RISK
+    return totals if is_real else medians
 
 
 def estimate_paired(log_ratios: Sequence[float], look_count: int) -> Estimate:

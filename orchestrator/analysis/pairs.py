@@ -10,6 +10,7 @@ from scipy import stats
 from orchestrator.analysis.estimate import ERROR_RATE, judge
 from orchestrator.analysis.explain import Observation, explain
 from orchestrator.analysis.features import case_features
+from orchestrator.analysis.steady import steady_time
 from orchestrator.analysis.summary import usual_flags
 from orchestrator.analysis.trials import ArmTrials
 from orchestrator.model.comparison import (
@@ -40,6 +41,11 @@ class Pair:
     @property
     def has_failed(self) -> bool:
         return bool(self.baseline.failure or self.new.failure)
+
+    def times(self) -> tuple[dict[int, float], dict[int, float]]:
+        """Returns each side's times by round: steady ones if both have any, and else medians."""
+        steady = bool(self.baseline.times(steady=True) and self.new.times(steady=True))
+        return self.baseline.times(steady=steady), self.new.times(steady=steady)
 
 
 @dataclass(frozen=True)
@@ -113,7 +119,11 @@ def _geometric_means(
 def _result(arm_pairs: ArmPairs, pair: Pair, threshold: float, margin: float) -> CaseResult:
     if pair.estimate is None:
         return _unmeasured(arm_pairs, pair)
-    flags = {*usual_flags(pair.baseline.timed.values()), *usual_flags(pair.new.timed.values())}
+    sides = pair.baseline.timed.values(), pair.new.timed.values()
+    baseline_s, new_s = map(steady_time, sides)
+    if not (baseline_s and new_s):
+        baseline_s, new_s = (statistics.median(row["median_s"] for row in side) for side in sides)
+    flags = {flag for side in sides for flag in usual_flags(side)}
     return CaseResult(
         pair.case,
         pair.hardware,
@@ -121,8 +131,8 @@ def _result(arm_pairs: ArmPairs, pair: Pair, threshold: float, margin: float) ->
         arm_pairs.new,
         pair.estimate,
         pair.rounds,
-        baseline_s=statistics.median(row["median_s"] for row in pair.baseline.timed.values()),
-        new_s=statistics.median(row["median_s"] for row in pair.new.timed.values()),
+        baseline_s=baseline_s,
+        new_s=new_s,
         flags=tuple(sorted(flags)),
     )
 

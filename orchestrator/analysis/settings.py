@@ -16,6 +16,7 @@ def differing_settings(baseline: Spec, new: Spec) -> Iterator[str]:
     on_gpus = (set(baseline["devices"]) - {"cpu"}) & set(new["devices"])
     for key in ("gpu_time", "cold_l2", "min_time", "warmup", "packing"):
         before, after = baseline["measure"][key], new["measure"][key]
+        before, after = ("unset" if each is None else each for each in (before, after))
         difference = f"The runs differ in `measure.{key}` ({before}, then {after})"
         if before != after and key not in ("gpu_time", "cold_l2"):
             yield f"{difference}, which alone can change a time."

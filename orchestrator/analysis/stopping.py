@@ -1,24 +1,30 @@
 """Decides, round by round, which cases of a run with arms need more rounds."""
 
+import math
+import statistics
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.analysis.estimate import (
     ERROR_RATE,
+    choose_log_ratios,
     estimate_paired,
     is_timed,
     judge,
     plan_looks,
-    round_log_ratio,
+    round_log_ratios,
 )
 from orchestrator.model.comparison import Verdict
 from orchestrator.model.row import Row
 
+_USUAL_SPREAD = 0.008  # of a round's log ratio. It stands in for one more round.
+_SURE = 3.0  # standard errors
+
 
 @dataclass(slots=True)
 class _Progress:
-    log_ratios_by_arm: "list[array[float]]"
+    log_ratios_by_arm: "list[array[float]]"  # each round's pair from `round_log_ratios`, in turn
     discoveries: int = 0
 
 
@@ -48,13 +54,16 @@ class StoppingRule:
 
         if all(map(is_timed, rows)):
             for log_ratios, row in zip(progress.log_ratios_by_arm, others, strict=True):
-                log_ratios.append(round_log_ratio(baseline, row))
-        count = len(progress.log_ratios_by_arm[0])
+                log_ratios.extend(round_log_ratios(baseline, row))
+        count = len(progress.log_ratios_by_arm[0]) // 2
         is_last = max(count, baseline["round"] + 1) >= self._looks[-1]
         if count not in self._looks:
             return not is_last
 
-        estimates = [estimate_paired(arm, len(self._looks)) for arm in progress.log_ratios_by_arm]
+        estimates = [
+            estimate_paired(choose_log_ratios(arm[::2], arm[1::2]), len(self._looks))
+            for arm in progress.log_ratios_by_arm
+        ]
         # Benjamini-Hochberg's threshold if no running case were to become a discovery. The final
         # threshold can only be higher, so what is significant now stays so.
         threshold = ERROR_RATE * (self._discoveries + 1) / (self._case_count * len(others))
@@ -67,3 +76,15 @@ class StoppingRule:
         progress.discoveries = sum(estimate.p_value <= threshold for estimate in estimates)
         self._discoveries += progress.discoveries
         return False
+
+    def expected_rounds(self, case_id: str, hardware: str | None) -> int:
+        """Guesses the look at which a case will stop, from its rounds so far."""
+        needed = 0.0
+        for both in self._progress[case_id, hardware].log_ratios_by_arm:
+            if log_ratios := both[::2]:
+                count, center = len(log_ratios), statistics.median(log_ratios)
+                squares = math.fsum((each - center) ** 2 for each in log_ratios)
+                room = max(abs(center), self._margin - abs(center), 1e-6)
+                variance = (squares + _USUAL_SPREAD**2) / count
+                needed = max(needed, count + 1, variance * (_SURE / room) ** 2)
+        return next((look for look in self._looks if look >= needed), self._looks[-1])

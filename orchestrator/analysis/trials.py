@@ -19,7 +19,8 @@ _COLUMNS = (
 )
 
 
-class _Trial(Row):
+class Trial(Row, total=False):
+    steady_s: float | None
     inputs_at: tuple[pa.Array, int]
 
 
@@ -27,17 +28,23 @@ class _Trial(Row):
 class ArmTrials:
     """The trials of one case in one arm, on one kind of hardware."""
 
-    timed: dict[int, Row] = field(default_factory=dict)
+    timed: dict[int, Trial] = field(default_factory=dict)
     failure: Row | None = None
     skip: Row | None = None
 
-    def add(self, row: Row) -> None:
+    def add(self, row: Trial) -> None:
         if is_timed(row):
             self.timed[row["round"]] = row
         elif row["status"] == "skipped":
             self.skip = row
         elif row["status"] != "ok":
             self.failure = row
+
+    def times(self, *, steady: bool) -> dict[int, float]:
+        """Returns each round's median or, for the rounds that had a quiet core, its steady time."""
+        rounds = sorted(self.timed.items())
+        found = ((at, row.get("steady_s") if steady else row["median_s"]) for at, row in rounds)
+        return {at: seconds for at, seconds in found if seconds}
 
 
 @dataclass(slots=True)
@@ -58,13 +65,13 @@ class CaseTrials:
 
 
 def group_trials(table: pa.Table) -> dict[str, CaseTrials]:
-    rows_by_case: dict[str, list[_Trial]] = {}
+    rows_by_case: dict[str, list[Trial]] = {}
     for row in _read_rows(table):
         rows_by_case.setdefault(row["case_id"], []).append(row)
     return {case_id: _group_case(rows) for case_id, rows in sorted(rows_by_case.items())}
 
 
-def _group_case(rows: list[_Trial]) -> CaseTrials:
+def _group_case(rows: list[Trial]) -> CaseTrials:
     kinds = sorted({row["hardware"] for row in rows} - {None}, key=str) or [None]
     by_hardware: dict[str | None, dict[str, ArmTrials]] = {kind: {} for kind in kinds}
     for row in rows:
@@ -80,7 +87,7 @@ def _group_case(rows: list[_Trial]) -> CaseTrials:
     return CaseTrials(case, by_hardware)
 
 
-def _read_rows(table: pa.Table) -> Iterator[_Trial]:
+def _read_rows(table: pa.Table) -> Iterator[Trial]:
     """Samples and inputs stay in Arrow's memory: as Python objects they would dwarf the rest."""
     for batch in table.to_batches():
         if batch.num_rows == 0:
@@ -88,7 +95,8 @@ def _read_rows(table: pa.Table) -> Iterator[_Trial]:
         samples, inputs = batch["samples_s"], batch["inputs"]
         values = samples.values.to_numpy(zero_copy_only=False)
         offsets = samples.offsets.to_pylist()
-        for index, row in enumerate(batch.select(_COLUMNS).to_pylist()):
+        columns = [*_COLUMNS, *{"steady_s", "quiet_share"}.intersection(batch.column_names)]
+        for index, row in enumerate(batch.select(columns).to_pylist()):
             row["samples_s"] = values[offsets[index] : offsets[index + 1]]
             row["inputs_at"] = (inputs, index)
             yield row

@@ -44,15 +44,15 @@ class ProgressDisplay:
         self._bar.stop()
 
     def _show(self, progress: events.Progress) -> None:
-        tally, left, elapsed_s = progress
+        tally, left, elapsed_s, left_s = progress
         if elapsed_s - self._shown_s < (_REDRAW_EVERY_S if self._is_live else PLAIN_LINE_EVERY_S):
             return
         self._shown_s = elapsed_s
         text = f"{tally.trials / max(1, tally.trials + left):.0%}, {plural(tally.trials, 'trial')}"
         text += f", {tally.failed:,} failed, {tally.skipped:,} skipped"
         new_trials = tally.trials - self._trials_at_start
-        if new_trials > min(_TRIALS_FOR_AN_ESTIMATE, left / 10):
-            text += f", about {format_duration(elapsed_s / new_trials * left)} left"
+        if left_s is not None and new_trials > min(_TRIALS_FOR_AN_ESTIMATE, left / 10):
+            text += f", about {format_duration(left_s)} left"
         if self._is_live:
             line = Table.grid(padding=(0, 1))
             line.add_row(ProgressBar(tally.trials + left, tally.trials, width=20), text)

@@ -16,16 +16,18 @@ def show(
     everything: options.Everything = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show each case's time: the median of its rounds, and the spread between them.
+    """Show each case's time: on an undisturbed core, and as the median of its rounds.
 
     Example: `sweep show latest --tag awkward`
     """
-    from orchestrator.cli.views import print_cases
+    from orchestrator.cli.views import print_cases, print_disturbance
+    from orchestrator.reports.summary import with_shown_times
     from orchestrator.results.reading import read_summary
     from orchestrator.store.runs import Store
 
     stored = Store(store).find(run)
-    cases = read_summary(stored).to_pylist(maps_as_pydicts="strict")
+    summary = read_summary(stored)
+    cases = (summary if as_json else with_shown_times(summary)).to_pylist(maps_as_pydicts="strict")
     if tags:
         cases = [case for case in cases if set(tags).intersection(case["tags"])]
         if not cases:
@@ -41,4 +43,5 @@ def show(
             console.print(
                 f"... and {len(cases) - _LISTED_CASES:,} more; --all or --json lists them"
             )
+    print_disturbance(console, summary)
     console.print(f"Run {stored.run_id}, {stored.state()}: {stored.read_record().tally}")

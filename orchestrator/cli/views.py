@@ -21,13 +21,14 @@ from orchestrator.model.formatting import (
     plural,
 )
 from orchestrator.model.row import FAILURES
+from orchestrator.reports.summary import describe_disturbance, with_shown_times
 from orchestrator.results.reading import read_summary
 from orchestrator.store.dataset import read_columns
 from orchestrator.store.stored_run import StoredRun
 
 Summary = dict[str, Any]
 SHORT_ID = 8  # Any unique prefix names a case.
-_FIGURES = ("thr", "median", "spread", "wall", "device", "rate", "extra")
+_FIGURES = ("thr", "steady", "spread", "median", "wall", "device", "rate", "extra")
 _IN_FINAL_SUMMARY = 6
 _MOST_REASONS = 3
 
@@ -39,6 +40,21 @@ def print_cases(console: Terminal, cases: Sequence[Summary]) -> None:
         rows = (_cells(case) for case in cases if case["hardware"] == hardware)
         headers = ["case", "params", "arm", *_FIGURES, "notes"]
         print_table(console, headers, rows, right=_FIGURES, wrapping={"params", "rate", "notes"})
+    _print_messages(console, cases)
+
+
+def print_disturbance(console: Terminal, cases: pa.Table) -> None:
+    if line := describe_disturbance(cases):
+        console.say(line, "dim")
+
+
+def _print_messages(console: Terminal, cases: Sequence[Summary]) -> None:
+    """Says why cases that were timed have a flag, where the trial has said."""
+    reasons = {
+        case["message"]: case for case in cases if case["status"] == "ok" and case["message"]
+    }
+    for message, case in list(reasons.items())[:_MOST_REASONS]:
+        console.say(f"{case['case_id'][:SHORT_ID]}: {first_line(message)}", "yellow")
 
 
 def _cells(case: Summary) -> list[Any]:
@@ -48,8 +64,9 @@ def _cells(case: Summary) -> list[Any]:
         brief_params(json.loads(case["params"])),
         _arm(case),
         str(case["threads"]) if case["device"] == "cpu" else case["device"],
+        format_seconds(case["steady_s"]) if case["steady_s"] else "",
+        "" if (spread := case["shown_spread"]) is None else f"{spread:.1%}",
         format_seconds(case["median_s"]) if is_ok else status_text(case["status"]),
-        "" if case["spread"] is None else f"{case['spread']:.1%}",
         format_seconds(case["wall_s"]) if is_ok and case["timer"] == "device" else "",
         format_seconds(case["device_s"]) if case["device_s"] and case["timer"] == "wall" else "",
         ", ".join(format_rate(*rate) for rate in (case["rates"] or {}).items()),
@@ -68,12 +85,14 @@ def _arm(case: Summary) -> str:
 
 def print_results(console: Terminal, run: StoredRun) -> None:
     """Prints a summary that fits on one screen, however large the run."""
-    cases = read_summary(run)
+    cases = with_shown_times(read_summary(run))
     timed = cases.filter(pc.field("status") == "ok")
     if len(timed) > _IN_FINAL_SUMMARY:
         _print_ranges(console, timed)
+        _print_messages(console, timed.filter(pc.field("message").is_valid()).to_pylist())
     else:
         print_cases(console, timed.to_pylist(maps_as_pydicts="strict"))
+    print_disturbance(console, cases)
     _print_reasons(console, cases.filter(pc.field("status").isin(FAILURES)))
     _print_reasons(console, cases.filter(pc.field("status") == "skipped"))
 
@@ -96,17 +115,17 @@ def print_next_steps(console: Terminal, run: StoredRun, store: str) -> None:
 
 
 def _print_ranges(console: Terminal, timed: pa.Table) -> None:
-    keys, times = ["hardware", "threads"], [("median_s", "min"), ("median_s", "max")]
-    figures = [("case_id", "count_distinct"), *times, ("spread", "approximate_median")]
+    keys, times = ["hardware", "threads"], [("shown_s", "min"), ("shown_s", "max")]
+    figures = [("case_id", "count_distinct"), *times, ("shown_spread", "approximate_median")]
     groups = timed.group_by(keys, use_threads=False).aggregate(figures)
     rows = [
         [
             group["hardware"],
             str(group["threads"]),
             f"{group['case_id_count_distinct']:,}",
-            format_seconds(group["median_s_min"]),
-            format_seconds(group["median_s_max"]),
-            "" if (spread := group["spread_approximate_median"]) is None else f"{spread:.1%}",
+            format_seconds(group["shown_s_min"]),
+            format_seconds(group["shown_s_max"]),
+            "" if (spread := group["shown_spread_approximate_median"]) is None else f"{spread:.1%}",
         ]
         for group in groups.sort_by([(key, "ascending") for key in keys]).to_pylist()
     ]

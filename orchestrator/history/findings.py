@@ -12,8 +12,9 @@ from orchestrator.analysis.estimate import ERROR_RATE, judge
 from orchestrator.analysis.explain import Observation, explain
 from orchestrator.analysis.features import Features, case_features
 from orchestrator.analysis.settings import differing_files, differing_settings
-from orchestrator.history.detection.changes import Detection, find_changes
+from orchestrator.history.detection.changes import Detection
 from orchestrator.history.model import Change, Findings, Kind, Run, Series, Standing
+from orchestrator.history.search import search
 from orchestrator.model.comparison import Estimate
 from orchestrator.model.errors import UsageError
 from orchestrator.model.labels import NIGHT
@@ -35,10 +36,10 @@ def gather_findings(
     changes: dict[int, list[Change]] = defaultdict(list)
     notes: dict[int, list[str]] = defaultdict(list)
     for place, group in sorted(groups.items()):
-        seconds = np.array([each.seconds for each in group])
+        seconds = np.array([each.medians for each in group])
         is_new_build = _new_builds(runs, records, place)
         detections: dict[int, list[Detection]] = defaultdict(list)
-        for detection in find_changes(seconds, is_new_build=is_new_build, margins=margins):
+        for detection in search(group, is_new_build, margins):
             detections[detection.found].append(detection)
             changes[detection.found].append(_change(detection, group[detection.series], runs))
         for index, found in detections.items():
@@ -93,10 +94,11 @@ def _change(detection: Detection, series: Series, runs: Sequence[Run]) -> Change
 
 
 def _lasted_one_night(detection: Detection, series: Series) -> bool:
-    later = series.seconds[detection.found + 1 :]
+    seconds = series.comparable(detection.before, detection.found)
+    later = seconds[detection.found + 1 :]
     if detection.began != detection.found or not len(later := later[later > 0]):
         return False
-    undone = np.log(series.seconds[detection.found] / later[0]) / detection.estimate.log_ratio
+    undone = np.log(seconds[detection.found] / later[0]) / detection.estimate.log_ratio
     return bool(undone > 0.8)
 
 
@@ -146,7 +148,9 @@ class _Explainer:
     def _estimates(self, began: int, found: int) -> dict[Series, Estimate]:
         """Of every series that has times on both sides, over the same nights as the changes."""
         first = max(began - _EARLIER_RUNS, 0)
-        logs = np.log([each.seconds[first : found + 1] for each in self._series])
+        logs = np.log(
+            [each.comparable(began - 1, found)[first : found + 1] for each in self._series]
+        )
         before, after = np.hsplit(logs, [began - first])
         earlier, later = np.isfinite(before).sum(axis=1), np.isfinite(after).sum(axis=1)
         rows = np.flatnonzero((earlier > 1) & (later > 0))

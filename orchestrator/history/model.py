@@ -57,7 +57,18 @@ class Series:
     case: ObservedCase
     hardware: str
     arm: str
-    seconds: NDArray[np.float64]  # for each run of the history, with NaN for no time
+    # For each run of the history, with NaN for no time:
+    medians: NDArray[np.float64]
+    steadies: NDArray[np.float64]
+
+    @property
+    def seconds(self) -> NDArray[np.float64]:
+        """The times to show: steady where that is known, and else the median."""
+        return np.where(np.isfinite(self.steadies), self.steadies, self.medians)
+
+    def comparable(self, *runs: int) -> NDArray[np.float64]:
+        """Returns the steady times if all these runs have one, and else the medians."""
+        return self.steadies if np.isfinite(self.steadies[list(runs)]).all() else self.medians
 
     @property
     def times(self) -> list[float | None]:
@@ -143,14 +154,14 @@ class History:
         """Those of the few runs before this one, whose series is still nearer its slow time."""
         column = {run.run_id: index for index, run in enumerate(self.runs)}
         now = column.get(run_id, 0)
-        return [
-            change
-            for change in self.changes
-            if change.is_regression
-            and 0 < now - column[change.found.run_id] <= _RUNS_REMINDED
-            and change.series.seconds[now] / change.series.seconds[column[change.found.run_id]]
-            > change.estimate.ratio**-0.5
-        ]
+
+        def lasts(change: Change) -> bool:
+            found = column[change.found.run_id]
+            seconds = change.series.comparable(found, now)
+            is_slow = seconds[now] / seconds[found] > change.estimate.ratio**-0.5
+            return bool(0 < now - found <= _RUNS_REMINDED and is_slow)
+
+        return [change for change in self.changes if change.is_regression and lasts(change)]
 
     def changes_of(self, series: Series) -> Sequence[Change]:
         return self._changes_by_series.get(series, ())
@@ -170,9 +181,9 @@ class History:
             return self
         runs = list(compress(self.runs, is_kept))
         cut = {
-            series: replace(series, seconds=seconds)
+            series: replace(series, medians=medians, steadies=series.steadies[is_kept])
             for series in self.series
-            if np.isfinite(seconds := series.seconds[is_kept]).any()
+            if np.isfinite(medians := series.medians[is_kept]).any()
         }
         findings = [
             replace(each, changes=[replace(c, series=cut[c.series]) for c in each.changes])
@@ -183,7 +194,6 @@ class History:
 
     def json_lines(self, chosen: Iterable[Series]) -> Iterator[dict[str, Any]]:
         for series in chosen:
-            times = zip(self.runs, series.times, strict=True)
             yield {
                 "case_id": series.case.case_id,
                 "params": series.case.params,
@@ -191,6 +201,11 @@ class History:
                 "threads": series.case.threads,
                 "hardware": series.hardware,
                 "arm": series.arm,
-                "median_s": {run.run_id: time for run, time in times if time},
+                "median_s": self._by_run(series.medians),
+                "steady_s": self._by_run(series.steadies),
                 "changes": [change.to_json() for change in self.changes_of(series)],
             }
+
+    def _by_run(self, seconds: NDArray[np.float64]) -> dict[str, float]:
+        times = zip(self.runs, seconds.tolist(), strict=True)
+        return {run.run_id: time for run, time in times if time > 0}

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orchestrator.analysis.features import read_layout
+from orchestrator.analysis.steady import STEADY_COLUMNS, steady_times_by_group, with_steady_times
 from orchestrator.history.model import Run, Series
 from orchestrator.model.build import INSTALLATION_COLUMNS, Installation
 from orchestrator.model.case import canonical_json
@@ -22,12 +23,14 @@ from orchestrator.store.stored_run import StoredRun
 
 _KEY = ["case_id", "hardware", "arm"]
 _CASE = ["benchmark", "params", "device", "threads", "inputs"]
+_COLUMNS = ["case_id", *STEADY_COLUMNS, *INSTALLATION_COLUMNS, "status", "median_s"]
 _logger = logging.getLogger(__name__)
 
 
 class _Times(NamedTuple):
     keys: pa.Array
-    seconds: NDArray[np.float64]
+    medians: NDArray[np.float64]
+    steadies: NDArray[np.float64]
     rows: NDArray[np.intp]  # a row of the dataset for each
 
 
@@ -48,18 +51,18 @@ def read_series(
     runs, columns = [], []
     for stored, record in reversed(listed):  # A series is named by its latest case.
         try:
-            trials = read_columns(stored, [*_KEY, *INSTALLATION_COLUMNS, "status", "median_s"])
-            times = _median_times(trials)
-            columns.append((catalogue.locate(stored, times), times.seconds))
+            trials = with_steady_times(read_columns(stored, _COLUMNS))
+            times = _case_times(trials)
+            columns.append((catalogue.locate(stored, times), (times.medians, times.steadies)))
         except SweepError as error:
             _logger.warning("%s", error)
             continue
         builds = installations_by_place(trials)
         runs.append(Run(record.run_id, record.created_at, record.labels, record.revision, builds))
-    seconds = np.full((len(catalogue.entries), len(runs)), np.nan)
+    seconds = np.full((len(catalogue.entries), 2, len(runs)), np.nan)
     for index, (positions, values) in enumerate(reversed(columns)):
-        seconds[positions, index] = values
-    series = [Series(*entry, row) for entry, row in zip(catalogue.entries, seconds, strict=True)]
+        seconds[positions, :, index] = np.transpose(values)
+    series = [Series(*entry, *both) for entry, both in zip(catalogue.entries, seconds, strict=True)]
     return runs[::-1], series
 
 
@@ -110,7 +113,7 @@ def _identity(row: Mapping[str, Any], params: Mapping[str, Any]) -> tuple[Any, .
     return canonical_json(params), *rest
 
 
-def _median_times(trials: pa.Table) -> _Times:
+def _case_times(trials: pa.Table) -> _Times:
     """Of the cases whose every round was timed: the rounds before a failure are not a result."""
     keys = pc.binary_join_element_wise(*trials.select(_KEY).columns, "\0", null_handling="replace")
     encoded = keys.combine_chunks().dictionary_encode()
@@ -122,7 +125,9 @@ def _median_times(trials: pa.Table) -> _Times:
     order = np.lexsort((seconds, group))
     starts = counts.cumsum() - counts
     lower, upper = (order[starts + middle][is_whole] for middle in ((counts - 1) // 2, counts // 2))
-    return _Times(encoded.dictionary.filter(is_whole), (seconds[lower] + seconds[upper]) / 2, lower)
+    medians = (seconds[lower] + seconds[upper]) / 2
+    steadies = steady_times_by_group(trials, group)[is_whole]
+    return _Times(encoded.dictionary.filter(is_whole), medians, steadies, lower)
 
 
 def installations_by_place(trials: pa.Table) -> dict[tuple[str, str], list[Installation]]:

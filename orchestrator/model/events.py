@@ -47,6 +47,7 @@ class Progress(NamedTuple):
     tally: Tally
     trials_left: int  # at least
     elapsed_s: float  # since `RunStarted`
+    left_s: float | None = None  # an estimate
 
 
 class TrialFailed(NamedTuple):

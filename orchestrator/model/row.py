@@ -94,13 +94,22 @@ class Row(TypedDict, total=False):
     log: str | None
     # New columns go at the end. They are null in runs that were stored without them.
     artifacts: dict[str, str]
+    settled_s: float
+    quiet_s: float
+    quiet_share: float
+    probe_ratio: float
 
 
 class Reply(Row, total=False):
     """What a trial sends its agent after a step: columns, and these keys that are not stored."""
 
     call_s: float
-    block_s: float
+    probes: list[float]  # for each block
+    waits_s: list[float]  # likewise
+    blocks: int
+    timed_s: float
+    has_workers: bool
+    has_one_thread: bool
     footprint_bytes: int
     used_compiler: bool
     files: dict[str, bytes]  # by name; the `artifacts` column gets their checksums

@@ -12,6 +12,12 @@ class Task:
     case: Case
     hardware: str
     round: int
+    least_cores: int = 1  # the spec's `cores`
+    settled_s: float = 0.0  # how long its call took to reach its speed in the first round
+
+    @property
+    def cores(self) -> int:
+        return max(self.case.threads, self.least_cores)
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,9 @@ class Agent:
             Offer(device, hardware, min(len(cards), resources.capacity), self._build)
             for (device, hardware), cards in self._cards.items()
         ]
-        self._events.put(Ready(self._node, offers, probes, topology.notes() + notes, topology))
+        start_cost_s = sum(template.start_s for template in templates.by_arm())
+        notes = topology.notes() + notes
+        self._events.put(Ready(self._node, offers, probes, notes, topology, start_cost_s))
         for tasks in self._queues.values():
             self._spawn(self._dispatch, tasks)
 

@@ -3,6 +3,9 @@
 Whatever the machine does, it does to blocks of every arm within the same few milliseconds.
 """
 
+import contextlib
+import math
+import os
 import random
 import time
 from collections.abc import Sequence
@@ -12,23 +15,57 @@ from sweeps.harness.protocol import MOST_BLOCKS, MOST_CALLS_IN_BLOCK, MOST_STRET
 
 # Calls this close in time share a block size, so that a block's fixed costs fall on both alike.
 _ALIKE = 2
+# Beside a longer call, the agent's own work between turns no longer matters.
+_LONGEST_CALL_IN_A_RING_S = 1e-3
 
 
-def interleave(trials: Sequence[Trial], min_time: float, order: random.Random) -> None:
-    """Gives each arm one block in every cycle, so that their samples pair up by position."""
+def interleave(
+    trials: Sequence[Trial], min_time: float, order: random.Random, *, may_use_ring: bool
+) -> None:
+    """Gives each arm the same number of blocks, so that their samples pair up by position."""
     running = [trial for trial in trials if not trial.failed]
     calls = _block_sizes(running) if min_time else dict.fromkeys(running, 1)
-    timed = dict.fromkeys(running, 0.0)
     give_up = time.monotonic() + MOST_STRETCH * min_time * len(running)
-    for _ in range(MOST_BLOCKS):
+    if may_use_ring and min_time and len(running) > 1 and all(map(_fits_a_ring, running)):
+        shortest_s = min(trial.row["call_s"] * calls[trial] for trial in running)
+        _run_ring(running, calls, min(math.ceil(min_time / shortest_s), MOST_BLOCKS))
+    while running := [trial for trial in running if not trial.failed]:
+        blocks = {trial: trial.row.get("blocks", 0) for trial in running}
+        most = max(blocks.values())
+        behind = [trial for trial in running if blocks[trial] < most]  # if the ring broke
+        is_enough = all(trial.row.get("timed_s", 0) >= min_time for trial in running)
+        if most and not behind and (is_enough or most >= MOST_BLOCKS or time.monotonic() > give_up):
+            return
         order.shuffle(running)
-        for trial in running:
+        for trial in behind or running:
             with trial.awake():
                 trial.step("block", calls=calls[trial])
-            timed[trial] += trial.row.pop("block_s", 0)
-        running = [trial for trial in running if not trial.failed]
-        if all(timed[trial] >= min_time for trial in running) or time.monotonic() > give_up:
-            return
+
+
+def _fits_a_ring(trial: Trial) -> bool:
+    """An arm that waits in a ring is not stopped, so it must have no other thread."""
+    return trial.row["has_one_thread"] and trial.row["call_s"] < _LONGEST_CALL_IN_A_RING_S
+
+
+def _run_ring(trials: Sequence[Trial], calls: dict[Trial, int], count: int) -> None:
+    """Has the arms pass the turn on themselves, which is quick enough for very short blocks."""
+    start = time.monotonic()
+    with contextlib.ExitStack() as awake:
+        with contextlib.ExitStack() as our_ends:
+            pipes = []
+            for _ in trials:
+                pipes.append(os.pipe())
+                for end in pipes[-1]:
+                    our_ends.callback(os.close, end)
+            for index, trial in enumerate(trials):
+                awake.enter_context(trial.awake())
+                take, give = pipes[index - 1][0], pipes[index][1]
+                trial.begin("take_turns", [take, give], calls=calls[trial], count=count)
+            os.write(pipes[-1][1], b".")
+        for trial in trials:
+            trial.wait("take_turns", beside=trials)
+    for trial in trials:
+        trial.busy_s += (time.monotonic() - start) / len(trials)
 
 
 def _block_sizes(trials: Sequence[Trial]) -> dict[Trial, int]:

@@ -26,6 +26,10 @@ class AgentConfig:
     files: list[ShippedFile]
     arms: list[Arm]
     settings: Settings
+    # Where these are true, `settings` has the usual value, and short calls may get less.
+    chooses_min_time: bool
+    chooses_warmup: bool
+    watches_start: bool  # for a slow start, in each case's first round
     timeout: float
     seed: int
     accelerators: list[str]  # the spec's devices, other than the CPU
@@ -33,6 +37,7 @@ class AgentConfig:
     interleave: bool
     packing: str
     memory_limit: int | None
+    cores: int  # the least for each trial
     most_threads: int
     most_rounds: int
     prepare: str | None  # a shell command
@@ -56,6 +61,7 @@ class Ready:
     probes: dict[str, dict[str, Any]]  # by arm
     notes: list[str]
     topology: Topology
+    start_cost_s: float = 0.0  # core-seconds to start one round's templates
 
 
 @dataclass(frozen=True)

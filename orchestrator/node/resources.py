@@ -29,6 +29,7 @@ class Resources:
         self.capacity = topology.capacity(limits.cpus)
         self.sockets = Sockets()
         self.memory = MemoryWatch(config.memory_limit, self.capacity)
+        self._least_cores = min(config.cores, self.capacity)
         self._most_threads = config.most_threads
         self._pool = LeasePool(topology.cores, self.capacity, note)
         self._housekeeping = Housekeeping(
@@ -39,7 +40,7 @@ class Resources:
 
     def acquire(self, case: Case, gpus: Sequence[Card]) -> Lease:
         """Leases cores. Memory goes with cores, so a large case also leases idle ones."""
-        cores = max(case.threads, self._cores_for_memory.get(case.case_id, 0))
+        cores = max(case.threads, self._least_cores, self._cores_for_memory.get(case.case_id, 0))
         lease = self._pool.acquire(cores, gpus)
         self._housekeeping.avoid(self._pool.leased_cpus())
         return lease

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import cast
 
 from orchestrator.model.row import Reply, Row
+from orchestrator.node.quiet_blocks import find_quiet_blocks
 
-_TIMES = ("samples_s", "first_call_s", "calls_per_block", "wall_s", "device_s")
+_TIMES = ("settled_s", "samples_s", "first_call_s", "calls_per_block", "wall_s", "device_s")
 _HEAD_BYTES, _TAIL_BYTES = 2 * 1024, 8 * 1024  # of a log
 _NOISY_SPREAD = 0.10
 _UNSETTLED_DRIFT = 0.10
@@ -21,7 +22,8 @@ def finish_row(reply: Reply) -> Row:
     row = cast("Row", {name: value for name, value in reply.items() if name in columns})
     if "status" in row:
         return row
-    summary = summarise_samples(row["samples_s"])
+    quiet, figures = find_quiet_blocks(reply)
+    summary = summarise_samples(row["samples_s"], quiet) | figures
     flags = [*summary["flags"], *row.get("flags", []), *(["disturbed"] * _is_disturbed(row))]
     counters = row.get("counters") or {}
     rates = {name: count / summary["median_s"] for name, count in counters.items()} or None
@@ -34,21 +36,29 @@ def _is_disturbed(row: Row) -> bool:
     return bool(timed and lost > _DISTURBED_SHARE * timed)
 
 
-def summarise_samples(samples: Sequence[float]) -> Row:
-    """Returns the median, spread and flags. It drops no sample."""
-    median = statistics.median(samples)
-    row: Row = {"median_s": median, "min_s": min(samples), "iqr_s": None, "flags": []}
-    if len(samples) > 1:
-        lower, _, upper = statistics.quantiles(samples, n=4, method="inclusive")
-        row["iqr_s"] = upper - lower
-        if upper - lower > _NOISY_SPREAD * median:
-            row["flags"].append("noisy")
-    if len(samples) >= _LEAST_FOR_DRIFT:
-        third = len(samples) // 3
-        drift = statistics.median(samples[:third]) - statistics.median(samples[-third:])
-        if abs(drift) > _UNSETTLED_DRIFT * median:
-            row["flags"].append("unsettled")
-    return row
+def summarise_samples(samples: Sequence[float], quiet: Sequence[float] | None = None) -> Row:
+    """Returns the median and spread of all samples, and flags from the quiet ones if given."""
+    judged = samples if quiet is None else quiet
+    flags = []
+    if len(judged) > 1 and _interquartile_range(judged) > _NOISY_SPREAD * statistics.median(judged):
+        flags.append("noisy")
+    if len(judged) >= _LEAST_FOR_DRIFT:
+        third = len(judged) // 3
+        drift = statistics.median(judged[:third]) - statistics.median(judged[-third:])
+        if abs(drift) > _UNSETTLED_DRIFT * statistics.median(judged):
+            flags.append("unsettled")
+    spread = _interquartile_range(samples) if len(samples) > 1 else None
+    return {
+        "median_s": statistics.median(samples),
+        "min_s": min(samples),
+        "iqr_s": spread,
+        "flags": flags,
+    }
+
+
+def _interquartile_range(samples: Sequence[float]) -> float:
+    lower, _, upper = statistics.quantiles(samples, n=4, method="inclusive")
+    return upper - lower
 
 
 class BoundedLog:

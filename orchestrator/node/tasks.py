@@ -11,6 +11,7 @@ from orchestrator.model.arm import Arm
 from orchestrator.model.case import Case, canonical_json
 from orchestrator.model.row import Row, timestamp_now
 from orchestrator.model.task import Task
+from orchestrator.node import durations
 from orchestrator.node.interleaving import interleave
 from orchestrator.node.leases import Lease
 from orchestrator.node.memory import headroom
@@ -22,7 +23,7 @@ from orchestrator.node.template import Template
 from orchestrator.node.topology import Topology, steal_seconds
 from orchestrator.node.trial import Trial
 from orchestrator.node.workspace import Workspace
-from sweeps.harness.protocol import Request, Target
+from sweeps.harness.protocol import Request, Settings, Target
 
 # A check that takes more of its trial than this is made once on a node, and not in every round.
 _MOST_SHARE_FOR_CHECKS = 0.2
@@ -40,7 +41,7 @@ class TaskRunner:
     on_compiler_used: Callable[[], None]
     # What earlier rounds on this node have shown, by case:
     _slow_to_check: set[str] = field(default_factory=set)
-    _too_large_to_interleave: set[str] = field(default_factory=set)
+    _cannot_interleave: set[str] = field(default_factory=set)
 
     def run(
         self, task: Task, templates: list[Template], lease: Lease
@@ -51,13 +52,16 @@ class TaskRunner:
         order = random.Random(f"{self.config.seed} {case_id} {task.round}")
         shuffled = order.sample(templates, len(templates))
         trials: list[Trial] = []
-        if self.config.interleave and case_id not in self._too_large_to_interleave:
+        if self.config.interleave and case_id not in self._cannot_interleave:
             trials = self._measure(task, shuffled, lease, order)
-            if len(trials) < len(templates) or any(_may_fit_alone(t, task.case) for t in trials):
+            if _have_workers(trials):
+                trials = []
+                self._cannot_interleave.add(case_id)
+            elif len(trials) < len(templates) or any(_may_fit_alone(t, task.case) for t in trials):
                 trials = []
                 if not has_node and task.case.device == "cpu":
                     raise Crowded
-                self._too_large_to_interleave.add(case_id)
+                self._cannot_interleave.add(case_id)
         pairing = "interleaved" if trials else "sequential" if len(templates) > 1 else None
         trials = trials or [self._measure(task, [each], lease, order)[0] for each in shuffled]
         if not has_node and any(trial.exhausted_node for trial in trials):
@@ -76,7 +80,9 @@ class TaskRunner:
         self, task: Task, templates: Sequence[Template], lease: Lease, order: random.Random
     ) -> list[Trial]:
         """Takes these arms through their steps together. Returns fewer if they do not all fit."""
-        cores = lease.cores[: task.case.threads]
+        cores = lease.cores[: max(task.case.threads, self.config.cores)]
+        interleaved = len(templates) > 1
+        settings = durations.trial_settings(self.config, task, interleaved=interleaved)
         trials: list[Trial] = []
         with contextlib.ExitStack() as stack:
             presence = stack.enter_context(
@@ -85,25 +91,37 @@ class TaskRunner:
             for template in templates:
                 if trials and trials[-1].row.get("footprint_bytes", 0) > (headroom() or math.inf):
                     return trials
-                trials.append(stack.enter_context(self._trial(task, template, lease)))
-                if len(templates) > 1:
+                trials.append(stack.enter_context(self._trial(task, template, lease, settings)))
+                if interleaved:
                     trials[-1].pause()
             self._be_alone_if_large(task.case, trials, presence)
             _each(trials, "warm_up")
+            if interleaved and _have_workers(trials):
+                return trials
+            rows = [trial.row for trial in trials]
             self._be_alone_if_large(task.case, trials, presence)  # The outputs count now too.
+            if seconds := durations.settling_time(self.config, task, rows):
+                _each(trials, "settle", seconds=seconds)
             with self._recording_neighbours(trials, presence, [core.cpu for core in cores]):
-                if len(trials) > 1:
-                    interleave(trials, self.config.settings.min_time, order)
+                if interleaved:
+                    min_time = durations.time_in_turns(self.config, settings, rows)
+                    is_short = durations.has_short_blocks(task, interleaved=True)
+                    interleave(trials, min_time, order, may_use_ring=is_short)
                 else:
                     _each(trials, "measure")
             _each(trials, "finish")
         return trials
 
     @contextlib.contextmanager
-    def _trial(self, task: Task, template: Template, lease: Lease) -> Iterator[Trial]:
+    def _trial(
+        self, task: Task, template: Template, lease: Lease, settings: Settings
+    ) -> Iterator[Trial]:
         config, case = self.config, task.case
         target = self.workspace.target_of(template.arm)
         request = make_request(config, target, case, template.arm, lease, self.resources.topology)
+        request = replace(request, settings=settings, is_paired=len(config.arms) > 1)
+        if template.layout is not None:
+            request = replace(request, layout=template.layout ^ request.seed)
         if case.case_id in self._slow_to_check:
             request = replace(request, collectors=[c for c in request.collectors if c != "check"])
         with (
@@ -157,10 +175,15 @@ def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _each(trials: Sequence[Trial], step: str) -> None:
+def _each(trials: Sequence[Trial], step: str, **arguments: float) -> None:
     for trial in trials:
         with trial.awake(then_pause=len(trials) > 1 and step != "finish"):
-            trial.step(step)
+            trial.step(step, **arguments)
+
+
+def _have_workers(trials: Sequence[Trial]) -> bool:
+    """Workers rule out taking turns. Even stopped, their sleeps and reads end in another's turn."""
+    return any(trial.row.get("has_workers") for trial in trials)
 
 
 def _require_one_method(trials: Sequence[Trial]) -> None:
@@ -185,6 +208,7 @@ def make_request(
 ) -> Request:
     # Params alone seed the inputs, so every round, arm, device and thread count gets the same.
     digest = hashlib.sha256(f"{config.seed} {case.params_json}".encode()).digest()
+    cores = lease.cores[: max(case.threads, config.cores)]
     return Request(
         target=target,
         settings=config.settings,
@@ -192,6 +216,6 @@ def make_request(
         device=case.device,
         threads=case.threads,
         seed=int.from_bytes(digest[:7]),
-        cpus=sorted(core.cpu for core in lease.cores[: case.threads]) if topology.can_pin else [],
+        cpus=sorted(core.cpu for core in cores) if topology.can_pin else [],
         gpu=lease.gpu.selector if lease.gpu else None,
     )

@@ -50,12 +50,22 @@ def tail_of(output: IO[bytes]) -> str:
 
 class Template:
     def __init__(
-        self, workspace: Workspace, arm: Arm, preload: Sequence[str], cpus: set[int] | None
+        self,
+        workspace: Workspace,
+        arm: Arm,
+        preload: Sequence[str],
+        cpus: set[int] | None,
+        layout: int | None = None,
     ) -> None:
-        """Starts the process. It is of use after `wait_until_ready`."""
+        """Starts the process. It is of use after `wait_until_ready`.
+
+        Templates with the same `layout` get the same addresses.
+        """
         self.arm = arm
+        self.layout = layout
         self.pid: int | None = None
         self.software: Row = {}
+        self.start_s = 0.0
         self._environment = trial_environment(arm)
         self._sending = threading.Lock()
         self._output = tempfile.TemporaryFile(dir=workspace.root)  # noqa: SIM115
@@ -65,6 +75,7 @@ class Template:
             *harness_command(arm, workspace.harness, "guardian"),
             str(theirs.fileno()),
             ",".join(map(str, cpus or ())),
+            "" if layout is None else str(layout),
             *preload,
         ]
         try:
@@ -97,7 +108,7 @@ class Template:
                 raise MachineFault("the agent is closing")
             if poll.poll(100):
                 if hello := self._control.receive():
-                    self.pid = hello["pid"]
+                    self.pid, self.start_s = hello["pid"], hello["start_s"]
                     self.software = hello["software"] | {
                         "env": describe_environment(self._environment, self.arm)
                     }

@@ -1,10 +1,11 @@
 """A node's templates: a new one for each arm and round.
 
 Forks of one template share its memory layout, which alone can move a time by several percent.
-Rounds are independent only if each has its own.
+Rounds are independent only if each has its own. The arms of a round share theirs.
 """
 
 import contextlib
+import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -96,19 +97,22 @@ class TemplatePool:
                 self._retire(templates)
         templates = RoundTemplates(round_, self._preload, [Future() for _ in self._arms])
         self._rounds.append(templates)
+        layout = secrets.randbits(32) if len(self._arms) > 1 else None
         for arm, future in zip(self._arms, templates.starting, strict=True):
-            arguments = (arm, templates.preload, future)
+            arguments = (arm, templates.preload, layout, future)
             threading.Thread(target=self._start, args=arguments, daemon=True).start()
         return templates
 
-    def _start(self, arm: Arm, preload: tuple[str, ...], future: Future[Template]) -> None:
+    def _start(
+        self, arm: Arm, preload: tuple[str, ...], layout: int | None, future: Future[Template]
+    ) -> None:
         template = None
         try:
             with self._startup_cpus() as cpus:
                 with self._lock:
                     if self._closing.is_set():
                         raise MachineFault("the agent is closing")
-                    template = Template(self._workspace, arm, preload, cpus)
+                    template = Template(self._workspace, arm, preload, cpus, layout)
                     self._live.add(template)
                 template.wait_until_ready(self._closing)
         except Exception as error:

@@ -48,6 +48,7 @@ class Trial:
         self._keeper, self._channel = Channel(keeper), Channel(channel)
         self._output, their_output = os.pipe()
         os.set_blocking(self._output, False)
+        self._logs = {self._output: self}  # the pipes that are still open, and whose they are
         self._poll = select.poll()
         for source in (self._keeper, self._channel, self._output):
             self._poll.register(source, select.POLLIN)
@@ -72,13 +73,29 @@ class Trial:
     def step(self, name: str, **arguments: Any) -> None:
         if not self.failed:
             start = time.monotonic()
-            with contextlib.suppress(ConnectionError):  # Its death is reported by the template.
-                self._channel.send({"step": name, **arguments})
-            reply = self._reply(name, start + self._timeout - self.busy_s)
-            self.files |= {key: b64decode(text) for key, text in reply.pop("files", {}).items()}
-            self.row |= cast("Reply", reply)
+            self.begin(name, **arguments)
+            self.wait(name)
             self.busy_s += time.monotonic() - start
-            self._exiting = self.failed or name in ("probe", "finish")
+
+    def begin(self, name: str, pipes: Sequence[int] = (), **arguments: Any) -> None:
+        message = {"step": name, **arguments, **({"pipes": len(pipes)} if pipes else {})}
+        with contextlib.suppress(ConnectionError):  # Its death is reported by the template.
+            self._channel.send(message, pipes)
+
+    def wait(self, name: str, beside: Sequence["Trial"] = ()) -> None:
+        """Waits for a step's reply. It also reads the others' output, so that none blocks on it."""
+        self._logs = {trial._output: trial for trial in (self, *beside)}
+        for output in self._logs:
+            self._poll.register(output, select.POLLIN)
+        try:
+            reply = self._reply(name, time.monotonic() + self._timeout - self.busy_s)
+        finally:
+            for output in self._logs.keys() - {self._output}:
+                self._poll.unregister(output)
+                del self._logs[output]
+        self.files |= {key: b64decode(text) for key, text in reply.pop("files", {}).items()}
+        self.row |= cast("Reply", reply)
+        self._exiting = self.failed or name in ("probe", "finish")
 
     def pause(self) -> None:
         """Stops it outright, since idle OpenMP workers would go on spinning on the cores."""
@@ -163,8 +180,10 @@ class Trial:
         ready = [source for source, _ in self._poll.poll(wait * 1000)]
         if remaining - (deadline - time.monotonic()) > wait + _FROZEN_S:
             raise MachineFault("the node was frozen during the trial", blameless=True)
-        if self._output in ready and not self._read_output():
-            self._poll.unregister(self._output)
+        for output in self._logs.keys() & ready:
+            if not self._logs[output]._read_output():
+                self._poll.unregister(output)
+                del self._logs[output]
         if self._channel.fileno() in ready:
             # A reply is read whole before the news of the exit that follows it.
             if not self._channel.read():

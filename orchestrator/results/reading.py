@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from orchestrator.analysis.settings import differing_files, differing_settings, replaced_params
+from orchestrator.analysis.steady import STEADY_COLUMNS, probe_limits, with_steady_times
 from orchestrator.analysis.summary import CASES, TRIAL_COLUMNS, summarise
 from orchestrator.model.comparison import Comparison
 from orchestrator.model.errors import UsageError
@@ -28,8 +29,9 @@ def read_summary(run: StoredRun) -> pa.Table:
 
 
 def _summary_batches(run: StoredRun) -> Iterator[pa.RecordBatch]:
+    limits = probe_limits(read_columns(run, STEADY_COLUMNS))
     for trials in trials_in_plan_order(run, TRIAL_COLUMNS):
-        yield from summarise(trials).to_batches()
+        yield from summarise(trials, limits).to_batches()
 
 
 def compare_stored(
@@ -42,7 +44,8 @@ def compare_stored(
     spec = record.spec
     measure = spec["measure"]
     margin = measure["margin"] if margin is None else margin
-    tables = [read_columns(run, [name for name in TRIALS.names if name != "log"]) for run in runs]
+    columns = [name for name in TRIALS.names if name != "log"]
+    tables = [with_steady_times(read_columns(run, columns)) for run in runs]
     if len(runs) == 2:
         old = runs[0].read_record()
         warnings = list(differing_settings(old.spec, spec))

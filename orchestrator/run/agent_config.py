@@ -12,7 +12,7 @@ from orchestrator.model.errors import UsageError
 from orchestrator.node.messages import AgentConfig, Ready
 from orchestrator.run.shipping import collect_files
 from orchestrator.spec.benchmark import locate_binary, resolve
-from orchestrator.spec.model import Spec
+from orchestrator.spec.model import USUAL_WARMUP, Spec
 from orchestrator.spec.problems import KeyProblem, suggest
 from orchestrator.store.record import RunRecord
 from sweeps.harness.protocol import Settings
@@ -28,6 +28,7 @@ def make_agent_config(spec: Spec, spec_path: Path) -> AgentConfig:
     except KeyProblem as problem:
         raise UsageError(f"{spec_path}: benchmark: {problem}") from None
     measure = spec.measure
+    min_time, warmup = measure.durations
     return AgentConfig(
         target=target,
         folder=str(folder),
@@ -35,14 +36,18 @@ def make_agent_config(spec: Spec, spec_path: Path) -> AgentConfig:
             target, folder, [*spec.files, *(glob.escape(a.binary) for a in arms if a.binary)]
         ),
         arms=arms,
-        settings=Settings(measure.min_time, measure.warmup, measure.gpu_time, measure.cold_l2),
+        settings=Settings(min_time, warmup, measure.gpu_time, measure.cold_l2),
+        chooses_min_time=measure.min_time is None,
+        chooses_warmup=measure.warmup is None,
+        watches_start=min_time > 0 and warmup >= USUAL_WARMUP,
         timeout=measure.timeout,
         seed=spec.seed,
         accelerators=[name for name in dict.fromkeys(spec.devices) if name != "cpu"],
         gpu_type=spec.nodes.gpu,
-        interleave=len(spec.arms) > 1 and measure.interleave and not spec.is_binary,
+        interleave=spec.is_interleaved,
         packing=measure.packing,
         memory_limit=int(measure.memory_limit) if measure.memory_limit else None,
+        cores=spec.cores or 1,
         most_threads=max(spec.threads),
         most_rounds=measure.max_rounds if spec.arms else measure.rounds,
         prepare=spec.prepare,

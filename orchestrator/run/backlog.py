@@ -12,6 +12,7 @@ from orchestrator.model.build import builds_key
 from orchestrator.model.case import Case
 from orchestrator.model.row import FAILURES, Row, worst
 from orchestrator.model.task import Offer
+from orchestrator.run.forecast import Forecast, Outlook
 from sweeps.devices import DEVICES
 
 # Below this, a wait for the driver costs more than a poor order of tasks does.
@@ -25,11 +26,13 @@ class RoundRule(NamedTuple):
     least: int
     # Given a case's id and the rows of its latest round, says whether it needs another.
     needs_another: Callable[[str, Sequence[Row]], bool]
+    # Given a case's id and hardware, guesses how many rounds it will have in all.
+    expected: Callable[[str, str | None], int] = lambda *_: 0
 
 
 class Need(NamedTuple):
     device: str
-    threads: int
+    cores: int
     hardware: str | None  # None until the case's first round settles it
     build: str | None  # likewise
 
@@ -38,7 +41,7 @@ class Need(NamedTuple):
             offer.device == self.device
             and self.hardware in (None, offer.hardware)
             and self.build in (None, offer.build)
-            and self.threads <= offer.capacity
+            and self.cores <= offer.capacity
         )
 
 
@@ -48,11 +51,15 @@ class CaseProgress:
 
     place: bytes = b""  # in the queue
     case: Case = field(compare=False, kw_only=True)
+    least_cores: int = field(default=1, compare=False)
     hardware: str | None = field(default=None, compare=False)
     build: str | None = field(default=None, compare=False)
     round: int = field(default=0, compare=False)
     faults: int = field(default=0, compare=False)
     took_s: float = field(default=0.0, compare=False)  # in its latest round
+    cost_s: float = field(default=0.0, compare=False)  # `took_s`, in core-seconds
+    expected_rounds: int = field(default=0, compare=False)
+    settled_s: float = field(default=0.0, compare=False)  # in its first round
     # A very long case's rounds overlap. They share this, which has all but the earliest of them.
     early: "dict[int, CaseProgress] | None" = field(default=None, compare=False)
     rows: Sequence[Row] = field(default=(), compare=False)  # of an early round that has ended
@@ -63,16 +70,25 @@ class CaseProgress:
 
     @property
     def need(self) -> Need:
-        return Need(self.case.device, self.case.threads, self.hardware, self.build)
+        return Need(
+            self.case.device, max(self.case.threads, self.least_cores), self.hardware, self.build
+        )
 
 
 class Backlog:
     def __init__(
-        self, cases: Sequence[Case], rule: RoundRule, seed: int, *, each_hardware: bool = False
+        self,
+        cases: Sequence[Case],
+        rule: RoundRule,
+        seed: int,
+        *,
+        each_hardware: bool = False,
+        least_cores: int = 1,
     ) -> None:
         self._cases = cases
         self._rule = rule
         self._seed = seed
+        self._least_cores = least_cores
         self.each_hardware = each_hardware
         self._offers_seen: set[Offer] = set()
         self._unplaced: set[str] = set()  # skipped before any node had their device
@@ -80,11 +96,13 @@ class Backlog:
         self.needs: Counter[Need] = Counter()  # of the unfinished cases, waiting or not
         self.outcomes: Counter[str] = Counter()
         self.tasks_left = 0  # at the least
+        self.forecast = Forecast()
         self.usual_s = 0.0  # the mean time of recent tasks
         self._timed = 0
         self._total_s = 0.0
+        self._most_cores = 1
         for case in cases:
-            self._open(CaseProgress(case=case))
+            self._open(self._new(case))
 
     @property
     def unfinished(self) -> int:
@@ -95,6 +113,7 @@ class Backlog:
         for offer in offers:
             kinds = {seen.hardware for seen in self._offers_seen if seen.device == offer.device}
             self._offers_seen.add(offer)
+            self._most_cores = max(self._most_cores, offer.capacity)
             if self.each_hardware and offer.hardware not in kinds:
                 self._open_all_on(offer)
 
@@ -118,7 +137,7 @@ class Backlog:
 
     def next_need(self, offer: Offer, widest: float = math.inf) -> Need | None:
         """Returns what the first waiting task that fits the offer needs."""
-        needs = [need for need in self.waiting if need.threads <= widest and need.fits(offer)]
+        needs = [need for need in self.waiting if need.cores <= widest and need.fits(offer)]
         return min(needs, key=lambda need: self.waiting[need][0].place, default=None)
 
     def take(self, offer: Offer, widest: float = math.inf) -> CaseProgress | None:
@@ -155,6 +174,7 @@ class Backlog:
 
     def advance(self, progress: CaseProgress, rows: Sequence[Row]) -> list[Sequence[Row]]:
         """Returns the rounds to record, in order. An early one waits for those before it."""
+        self.forecast.spend(progress.round, self._cost(progress, rows))
         if progress.is_early:
             progress.rows = rows
             return []
@@ -200,20 +220,37 @@ class Backlog:
         self.usual_s += (progress.took_s - self.usual_s) / min(self._timed, _RECENT_TASKS)
         status = worst([row["status"] for row in rows])
         if status == "ok" and self._rule.needs_another(progress.case.case_id, rows):
+            progress.cost_s = self._cost(progress, rows)
+            progress.expected_rounds = self._rule.expected(
+                progress.case.case_id, rows[0]["hardware"]
+            )
             progress.round += 1
             progress.hardware = rows[0]["hardware"]
             progress.build = builds_key(rows)
             progress.faults = 0
+            progress.settled_s = max(
+                progress.settled_s, *(row.get("settled_s") or 0 for row in rows)
+            )
             return True
         self.outcomes["failed" if status in FAILURES else status] += 1
         return False
+
+    def _cost(self, progress: CaseProgress, rows: Sequence[Row]) -> float:
+        """Returns a round's core-seconds. One that ran alone kept the other cores idle."""
+        cores = self._most_cores if rows[0].get("alone") else progress.need.cores
+        return cores * sum(row.get("duration_s") or 0 for row in rows)
 
     def _open_all_on(self, offer: Offer) -> None:
         # Until a device's first kind of hardware appears, its cases wait with none.
         self._take_all(lambda need: need.device == offer.device and need.hardware is None)
         for case in self._cases:
             if case.device == offer.device and case.case_id not in self._unplaced:
-                self._open(CaseProgress(case=case, hardware=offer.hardware))
+                self._open(self._new(case, offer.hardware))
+
+    def _new(self, case: Case, hardware: str | None = None) -> CaseProgress:
+        # A GPU's offer counts cards, and its trial waits for its cores on the node.
+        least_cores = self._least_cores if case.device == "cpu" else 1
+        return CaseProgress(case=case, least_cores=least_cores, hardware=hardware)
 
     def _open(self, progress: CaseProgress) -> None:
         self._count(progress, +1)
@@ -250,13 +287,15 @@ class Backlog:
     def _count(self, progress: CaseProgress, sign: int) -> None:
         self.needs[progress.need] += sign
         self.tasks_left += sign * max(1, self._rule.least - progress.round)
+        last_round = max(self._rule.least, progress.expected_rounds) - 1
+        self.forecast.count(Outlook(progress.round, last_round, progress.cost_s), sign)
 
     def _why_not(self, need: Need) -> str:
         if need.device != "cpu":
             return f"needs a {DEVICES[need.device].unit}, and no node has one that it can use"
         capacities = (
-            offer.capacity for offer in self._offers_seen if need._replace(threads=1).fits(offer)
+            offer.capacity for offer in self._offers_seen if need._replace(cores=1).fits(offer)
         )
         kind = f"of {need.hardware} " if need.hardware else ""
         most = max(capacities, default=0)
-        return f"needs {need.threads:,} physical cores, and no node {kind}offers more than {most}"
+        return f"needs {need.cores:,} physical cores, and no node {kind}offers more than {most}"

@@ -46,7 +46,8 @@ class Driver:
         spec, run = work.plan.spec, self.run
         config = self.request.config or make_agent_config(spec, work.plan.path)
         with open_pool(self.cluster, config, spec.nodes, self.on_event) as pool:
-            pool.demand = lambda: Counter(placements(spec) if spec.nodes.wait else [])
+            wanted = [(device, max(threads, config.cores)) for device, threads in placements(spec)]
+            pool.demand = lambda: Counter(wanted if spec.nodes.wait else [])
             nodes = pool.start(stops.check_time, wait_for_all=False)
             plan = work.plan.with_listing(listing(nodes))
             check_params(config, plan.cases, nodes[0])
@@ -111,7 +112,7 @@ def _require_room_for_all(backlog: Backlog, nodes: list[Ready]) -> None:
     offers = [offer for node in nodes for offer in node.offers]
     for need, count in backlog.needs.items():
         if count and not any(map(need.fits, offers)):
-            wanted = format_place(need.device, need.threads)
+            wanted = format_place(need.device, need.cores)
             raise UsageError(
                 f"No node here can run {plural(count, 'case')} ({wanted}"
                 f"{f', on {need.hardware}' if need.hardware else ''}), so the run is as it was. "
@@ -127,9 +128,11 @@ def _backlog(spec: Spec, cases: Sequence[Case], offers: Sequence[Offer]) -> Back
         kinds = Counter(device for device, _ in {(each.device, each.hardware) for each in offers})
         count = sum(kinds[case.device] if spec.nodes.each_hardware else 1 for case in cases)
         stopping = StoppingRule(measure.rounds, measure.max_rounds, measure.margin, max(count, 1))
-        rule = RoundRule(measure.rounds, stopping.record)
+        rule = RoundRule(measure.rounds, stopping.record, stopping.expected_rounds)
     else:
         rule = RoundRule(measure.rounds, lambda _, rows: rows[0]["round"] + 1 < measure.rounds)
-    backlog = Backlog(cases, rule, spec.seed, each_hardware=spec.nodes.each_hardware)
+    backlog = Backlog(
+        cases, rule, spec.seed, each_hardware=spec.nodes.each_hardware, least_cores=spec.cores or 1
+    )
     backlog.meet(offers)
     return backlog

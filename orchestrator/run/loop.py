@@ -52,9 +52,12 @@ class Loop:
     on_event: OnEvent
     stops: StopConditions
     _failures: int = 0
+    _start_costs: dict[str, float] = field(default_factory=dict)  # by node
 
     def add_node(self, ready: Ready) -> None:
         self.scheduler.add_node(ready.node, ready.offers)
+        self._start_costs[ready.node] = ready.start_cost_s
+        self.scheduler.backlog.forecast.round_cost_s = sum(self._start_costs.values())
         record = self.recorder.record
         if record.nodes.get(ready.node) == ready.offers and record.tally.trials:
             return
@@ -127,7 +130,8 @@ class Loop:
             raise Stopped("Cancelled.", ExitCode.INTERRUPTED)
         self.stops.check_time()
         trials_left = backlog.tasks_left * len(self.pool.config.arms)
-        self.on_event(Progress(self.recorder.tally(), trials_left, waited))
+        left_s = backlog.forecast.seconds_left(waited)
+        self.on_event(Progress(self.recorder.tally(), trials_left, waited, left_s))
 
     def _handle(self, event: AgentEvent) -> None:
         if isinstance(event, Ready):

@@ -29,12 +29,11 @@ def reproduce(
     """Uses the benchmark's files where they are, so that a debugger shows the real ones."""
     topology = detect_topology()
     capacity = topology.capacity(None)
-    if case.threads > capacity:
-        raise UsageError(
-            f"The case needs {plural(case.threads, 'core')}, and there are {capacity} here."
-        )
+    cores = max(case.threads, config.cores)
+    if cores > capacity:
+        raise UsageError(f"The case needs {plural(cores, 'core')}, and there are {capacity} here.")
     pool = LeasePool(topology.cores, capacity, lambda text: note(text.capitalize()))
-    with pool.holding(case.threads) as lease, tempfile.TemporaryDirectory(prefix="sweep-") as name:
+    with pool.holding(cores) as lease, tempfile.TemporaryDirectory(prefix="sweep-") as name:
         scratch = Path(name)
         target = replace(config.target, location=arm.binary or config.target.location)
         request = make_request(config, target, case, arm, lease, topology)

@@ -97,10 +97,10 @@ class Scheduler:
         return sorted(name for name in self._idle if useful.isdisjoint(self._nodes[name].offers))
 
     def demand(self) -> Counter[tuple[str, int]]:
-        """How many tasks wait for a node, by device and threads."""
-        demand = Counter((each.case.device, each.case.threads) for each in self._suspects)
+        """How many tasks wait for a node, by device and cores."""
+        demand = Counter((each.need.device, each.need.cores) for each in self._suspects)
         for need, queue in self.backlog.waiting.items():
-            demand[need.device, need.threads] += len(queue)
+            demand[need.device, need.cores] += len(queue)
         return demand
 
     def shards(self) -> list[tuple[str, list[Task]]]:
@@ -135,15 +135,15 @@ class Scheduler:
             return backlog.take(offer)
         if free > 0:
             first = backlog.next_need(offer)
-            if first is None or first.threads <= free:
+            if first is None or first.cores <= free:
                 return backlog.take(offer)
-            widths = [task.case.threads for task, each in node.tasks.items() if each.offer == offer]
-            narrower = sum(width for width in widths if width < first.threads)
+            widths = [task.cores for task, each in node.tasks.items() if each.offer == offer]
+            narrower = sum(width for width in widths if width < first.cores)
             # Narrower tasks may have the cores that tasks as wide as the first would leave over.
-            spare = min(free, offer.capacity % first.threads - narrower)
+            spare = min(free, offer.capacity % first.cores - narrower)
             if filler := backlog.take(offer, widest=spare):
                 return filler
-            if max(widths) < first.threads:
+            if max(widths) < first.cores:
                 # Emptying a node idles it for as long as its longest task, so that is put off.
                 return backlog.take_beside(first, offer, free) or backlog.take(offer)
         self._with_room[offer].discard(name)  # until one of its tasks ends
@@ -177,9 +177,11 @@ class Scheduler:
         progress: CaseProgress,
         shards: dict[tuple[str, int], list[Task]],
     ) -> None:
-        task = Task(progress.case, offer.hardware, progress.round)
+        task = Task(
+            progress.case, offer.hardware, progress.round, progress.least_cores, progress.settled_s
+        )
         self._nodes[name].tasks[task] = _Assignment(progress, offer)
-        self._add_load(name, offer, task.case.threads)
+        self._add_load(name, offer, task.cores)
         shards.setdefault((name, task.round), []).append(task)
 
     def _take_back(self, name: str, task: Task) -> CaseProgress | None:
@@ -187,16 +189,16 @@ class Scheduler:
             return None
         progress, offer = self._nodes[name].tasks.pop(task)
         self._isolating.discard(name)
-        self._add_load(name, offer, -task.case.threads)
+        self._add_load(name, offer, -task.cores)
         return progress
 
     def _stock(self) -> int:
         usual_s = self.backlog.usual_s
         return min(max(int(_STOCK_S / usual_s), _STOCK), _MOST_STOCK) if usual_s else _STOCK
 
-    def _add_load(self, name: str, offer: Offer, threads: int) -> None:
+    def _add_load(self, name: str, offer: Offer, cores: int) -> None:
         node = self._nodes[name]
-        node.load[offer] += threads
+        node.load[offer] += cores
         _include(self._idle, name, not node.tasks)
         _include(self._with_room[offer], name, node.load[offer] < self._stock() * offer.capacity)
         _include(self._with_queue, (name, offer), node.load[offer] > offer.capacity)

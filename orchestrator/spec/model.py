@@ -45,6 +45,7 @@ else:
 Params = dict[ParamName, JsonValue]
 Axis = Annotated[list[JsonValue], Field(min_length=1), one_or_more(JsonValue)]
 Rounds = Annotated[int, Field(ge=1, le=10_000), NotBoolean]
+USUAL_MIN_TIME, USUAL_WARMUP = 0.1, 0.02
 _THREAD_VARIABLES = re.compile(
     r"(OMP|MKL|OPENBLAS)_(NUM_THREADS|DYNAMIC)|OMP_(THREAD_LIMIT|PROC_BIND|PLACES)|(GOMP_CPU|KMP)_AFFINITY"
 )
@@ -176,19 +177,33 @@ class Measure(Section):
     memory_limit: Bytes | None = Field(
         None, description="The resident memory at which a trial is stopped, such as `8 GiB`."
     )
-    min_time: Seconds = Field(
-        0.1, description="Seconds of timed work in a trial; 0 means a single timed call."
+    min_time: Seconds | None = Field(
+        USUAL_MIN_TIME,
+        description="Seconds of timed work in a trial; 0 means a single timed call. "
+        "With arms the default is null, which gives short calls less.",
     )
-    warmup: Seconds = Field(0.02, description="Least seconds of untimed calls first; 0 means none.")
+    warmup: Seconds | None = Field(
+        USUAL_WARMUP,
+        description="Least seconds of untimed calls first; 0 means none. "
+        "With arms the default is null, which gives short calls less.",
+    )
     timeout: Seconds = Field(120, description="Seconds for a trial, set-up included.")
     gpu_time: Literal["wall", "device"] = Field(
         "wall", description="Which of a GPU trial's two figures is `median_s`."
     )
     cold_l2: bool = Field(False, description="Flush the GPU's L2 cache before each call.")
 
+    @property
+    def durations(self) -> tuple[float, float]:
+        """`min_time` and `warmup`, with the usual value for a null."""
+        return (
+            USUAL_MIN_TIME if self.min_time is None else self.min_time,
+            USUAL_WARMUP if self.warmup is None else self.warmup,
+        )
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.timeout <= self.min_time + self.warmup:
+        if self.timeout <= sum(self.durations):
             raise KeyProblem(("timeout",), "must be more than `min_time` plus `warmup`; raise it")
         if self.memory_limit is not None and self.memory_limit < 2**20:
             raise KeyProblem(("memory_limit",), "is in bytes unless it has a unit, as in `8 GiB`")
@@ -224,6 +239,9 @@ class Spec(Section):
     threads: Annotated[list[Count], Field(min_length=1), one_or_more(Count)] = Field(
         [1], description="Thread counts of CPU cases. GPU cases run once, with one thread."
     )
+    cores: Count | None = Field(
+        None, description="Cores for each trial and its child processes. Default: its threads."
+    )
     python: RelativePath | None = Field(
         None, description="The interpreter of every trial whose arm names none. Default: sweep's."
     )
@@ -253,7 +271,19 @@ class Spec(Section):
                 )
             if arm.binary and not self.is_binary:
                 raise KeyProblem(("arms", name, "binary"), "goes with a `google_benchmark`")
+        if self.cores and "cpu" in self.devices and self.cores < max(self.threads):
+            message = (
+                f"is less than the {max(self.threads)} under `threads`; each thread needs a core"
+            )
+            raise KeyProblem(("cores",), message)
+        if self.is_interleaved:
+            unset = {"min_time", "warmup"} - self.measure.model_fields_set
+            self.measure = self.measure.model_copy(update=dict.fromkeys(unset))
         return self
+
+    @property
+    def is_interleaved(self) -> bool:
+        return bool(self.arms) and self.measure.interleave and not self.is_binary
 
     @property
     def is_binary(self) -> bool:

@@ -14,6 +14,7 @@ from orchestrator.model.comparison import ObservedCase
 from orchestrator.model.formatting import format_params
 from orchestrator.model.row import FAILURES
 from orchestrator.reports.html import size_axes
+from orchestrator.reports.summary import describe_disturbance, with_shown_times
 from orchestrator.results.reading import read_summary
 from orchestrator.store.dataset import read_trials
 from orchestrator.store.stored_run import StoredRun
@@ -22,9 +23,9 @@ from orchestrator.web.scatter import bearing_on_time
 
 Row = dict[str, Any]
 _ORDERS = {
-    "slowest": ("median_s", "descending"),
-    "fastest": ("median_s", "ascending"),
-    "noisiest": ("spread", "descending"),
+    "slowest": ("shown_s", "descending"),
+    "fastest": ("shown_s", "ascending"),
+    "noisiest": ("shown_spread", "descending"),
 }
 _TRIAL_COLUMNS = [
     *("case_id", "params", "hardware", "arm", "round", "node", "status", "message"),
@@ -37,7 +38,8 @@ class CaseTable:
     """The run's summary, with a `label`, the `words` to search, and a column for each axis."""
 
     def __init__(self, run: StoredRun) -> None:
-        summary = read_summary(run)
+        summary = with_shown_times(read_summary(run))
+        self.disturbance = describe_disturbance(summary)
         rows = summary.select(["case_id", "params", "device", "threads", "flags", "message"])
         cases, labels, words = [], [], []
         for row in rows.to_pylist():

@@ -16,7 +16,7 @@ _SERIES = ["arm", "device", "threads"]
 
 def charts(cases: pa.Table, axis: str | None) -> list[dict[str, Any]]:
     """Time against a column. Without one, the cases are ranked by their time."""
-    timed = cases.filter(pc.field("median_s") > 0)
+    timed = cases.filter(pc.field("shown_s") > 0)
     if axis:
         timed = timed.filter(pc.field(axis).is_valid())
     return [
@@ -27,7 +27,7 @@ def charts(cases: pa.Table, axis: str | None) -> list[dict[str, Any]]:
 
 def bearing_on_time(cases: pa.Table, axis: str) -> float:
     """How much of the times' variety a column accounts for, weighted by the cases that have it."""
-    known = cases.select([axis, "median_s"]).drop_null().filter(pc.field("median_s") > 0)
+    known = cases.select([axis, "shown_s"]).drop_null().filter(pc.field("shown_s") > 0)
     x, y = (np.log(column.to_numpy()) for column in known.columns)
     if len(known) < 2 or not np.ptp(x) or not np.ptp(y):
         return 0
@@ -35,22 +35,22 @@ def bearing_on_time(cases: pa.Table, axis: str) -> float:
 
 
 def _chart(hardware: str, cases: pa.Table, axis: str | None) -> dict[str, Any]:
-    x = cases[axis] if axis else pc.rank(cases["median_s"])
-    points = cases.select([*_SERIES, "case_id", "label", "median_s"]).append_column("x", x)
+    x = cases[axis] if axis else pc.rank(cases["shown_s"])
+    points = cases.select([*_SERIES, "case_id", "label", "shown_s"]).append_column("x", x)
     if len(points) > _CROWDED:
         points = _thinned(points, is_log=bool(axis))
     series: dict[str, list[list[Any]]] = {}
     for point in points.sort_by([(name, "ascending") for name in _SERIES]).to_pylist():
         place = format_place(point["device"], point["threads"])
         name = place if point["arm"] == DEFAULT_ARM else f"{point['arm']}, {place}"
-        text = f"{format_seconds(point['median_s'])}: {point['label'][:200]}"
-        series.setdefault(name, []).append([point["x"], point["median_s"], text, point["case_id"]])
+        text = f"{format_seconds(point['shown_s'])}: {point['label'][:200]}"
+        series.setdefault(name, []).append([point["x"], point["shown_s"], text, point["case_id"]])
     return {"hardware": hardware, "thinned": len(points) < len(cases), "series": [*series.items()]}
 
 
 def _thinned(points: pa.Table, *, is_log: bool) -> pa.Table:
     """One point of a series for each cell of a grid, which keeps the shape and every outlier."""
-    x, y = points["x"].to_numpy().astype(float), np.log(points["median_s"].to_numpy())
+    x, y = points["x"].to_numpy().astype(float), np.log(points["shown_s"].to_numpy())
     cells = points.select(_SERIES).append_column("row", pa.array(np.arange(len(points))))
     for name, values in (("x", np.log(x) if is_log else x), ("y", y)):
         share = (values - values.min()) / (np.ptp(values) or 1)

@@ -19,7 +19,7 @@ class Cpu(Device):
         # torch.manual_seed also queues work for every other back end, which costs a millisecond.
         torch.default_generator.manual_seed(seed)
 
-    def count_memory(self, call: Callable[[], Any]) -> tuple[Any, int]:
+    def count_memory(self, call: Callable[[], Any]) -> tuple[Any, int | None]:
         # The CPU allocator keeps no statistics, and the current profiler takes a second to start.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

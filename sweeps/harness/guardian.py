@@ -3,25 +3,29 @@
 Ray kills a departing worker's direct children, and a benchmark can kill its own parent.
 """
 
+import gc
 import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from sweeps.harness import processes
+from sweeps.harness import addresses, processes
 
 
 def main() -> None:
-    descriptor, cpus, *preload = sys.argv[1:]
+    descriptor, cpus, layout, *preload = sys.argv[1:]
     del sys.argv[1:]  # A benchmark may parse them.
     if cpus:  # Not inherited, since the agent's threads may be moved at any moment.
         os.sched_setaffinity(0, map(int, cpus.split(",")))
+    if layout:
+        addresses.restart_at(int(layout))
 
     def run_template() -> NoReturn:
+        gc.disable()  # The import is quicker so, and the template turns it on again.
         from sweeps.harness import template  # This imports torch.
 
-        template.run(int(descriptor), preload)
+        template.run(int(descriptor), preload, int(layout) if layout else None)
 
     guard(run_template, handed_over=[int(descriptor)])
 

@@ -1,6 +1,5 @@
 """Measures one Python call in this process, step by step."""
 
-import inspect
 import math
 import sys
 import time
@@ -8,17 +7,21 @@ from collections.abc import Callable
 from typing import Any
 
 from sweeps.devices import get_device, show_only
-from sweeps.harness import checks, pinning
+from sweeps.harness import addresses, checks, pinning, workers
+from sweeps.harness.code_pages import copy_used_code
 from sweeps.harness.collectors import COLLECTORS, TimedCase
-from sweeps.harness.disturbance import Disturbance
+from sweeps.harness.disturbance import Watch
 from sweeps.harness.failures import Failure, Wrong
+from sweeps.harness.laziness import require_finished
 from sweeps.harness.loading import build_workload, seed_generators
 from sweeps.harness.memory import peak_resident_bytes, private_bytes
 from sweeps.harness.protocol import Reply, Request, Steps, Target
+from sweeps.harness.recompiles import CompilerWatch
 from sweeps.harness.software import module_digest
 from sweeps.harness.stopwatch import Stopwatch
 from sweeps.harness.tensors import captured_values, describe_tensors, named_tensors, storage_bytes
 from sweeps.harness.timing import take_samples
+from sweeps.harness.turns import take_turns
 from sweeps.workload import Workload
 
 _LIBRARY_GROWTH_BYTES = 4 * 2**20  # what torch and its libraries allocate on first use
@@ -32,16 +35,18 @@ class Measurement(Steps):
         show_only(request.device, request.gpu)
         pinning.pin(request)
         seed_generators(request.seed, request.device)  # for tensors that the import makes
+        self._compiler = CompilerWatch()
         self._benchmark = load(request.target)
         seed_generators(request.seed, request.device)  # An import may load NumPy, or draw numbers.
         self._private_bytes_before = private_bytes()
         self._output_bytes = 0
-        self._disturbance = Disturbance()
+        self._thread_activity: list[bytes] = []
+        if request.layout is not None:
+            addresses.level_heap(request.layout)
         self._workload = workload = build_workload(self._benchmark, request)
         self._declared = dict(named_tensors(workload.inputs))
         self._inputs = self._declared or dict(named_tensors(captured_values(workload.call)))
-        self._stopwatch = Stopwatch(workload, request, self._check_first_result)
-        self._samples: list[float] = []
+        self._stopwatch = Stopwatch(workload, request, self._after_first_call)
         self._fingerprints = checks.fingerprints(self._inputs)
 
     def describe(self) -> Reply:
@@ -63,20 +68,34 @@ class Measurement(Steps):
             start = time.perf_counter()
             self._workload.compile()
             fields["compile_s"] = time.perf_counter() - start
-        return {**fields, **self._stopwatch.warm_up(), "footprint_bytes": self._footprint()}
+        fields |= self._stopwatch.warm_up()
+        self._watch = Watch(self._stopwatch.blocks)
+        self._compiler.start_timing()
+        if self._request.is_paired:
+            threads_ran = workers.thread_activity() != self._thread_activity
+            fields["has_workers"] = threads_ran or workers.has_child_processes()
+            fields["has_one_thread"] = workers.has_one_thread()
+        self._footprint_bytes = self._footprint()
+        return fields | {"footprint_bytes": self._footprint_bytes}
+
+    def settle(self, seconds: float) -> Reply:
+        settled_s = self._stopwatch.settle(seconds)
+        self._compiler.start_timing()
+        return {"settled_s": settled_s and settled_s + self._request.settings.warmup}
 
     def measure(self) -> Reply:
-        with self._disturbance:
-            self._samples = take_samples(self._stopwatch.blocks, self._request.settings.min_time)
+        take_samples(self._watch, self._request.settings.min_time)
         return {}
 
     def block(self, calls: int) -> Reply:
         """Times one block, when the agent alternates between arms."""
-        blocks = self._stopwatch.blocks
-        self._stopwatch.prepare_turn(calls)
-        with self._disturbance:
-            self._samples.append(blocks.block())
-        return {"block_s": self._samples[-1] * blocks.calls_per_block}
+        self._take_turn(calls)
+        return self._progress()
+
+    def take_turns(self, calls: int, count: int, pipes: list[int]) -> Reply:
+        take, give = pipes
+        take_turns(take, give, count, lambda: self._take_turn(calls))
+        return self._progress()
 
     def finish(self) -> Reply:
         # These come first, so that the collectors cannot count toward them.
@@ -84,9 +103,14 @@ class Measurement(Steps):
             "peak_memory_bytes": peak_resident_bytes() - self._inherited_bytes,
             **self._device.describe(self._stopwatch.own_gpu_bytes),
             **pinning.read_back(self._request),
-            **self._disturbance.fields(),
+            **self._watch.fields(),
         }
         flags = ["throttled"] if reply.get("gpu_throttling") else []
+        if self._request.is_paired and workers.has_child_processes():
+            reply["has_workers"] = True
+        if problem := self._compiler.problem():
+            flags.append("recompiled")
+            reply["message"] = problem
         if changed := self._inputs_are_changed():
             flags.append("input_changed")
         case = TimedCase(self._request, self._workload, self._inputs, changed, self._set_up)
@@ -96,9 +120,17 @@ class Measurement(Steps):
             files |= reply.pop("files", {})
             flags += reply.pop("flags", [])
         # Last, since a failed attempt at a GPU's second figure can leave torch unusable.
-        reply |= self._stopwatch.figures(self._samples)
+        reply |= self._stopwatch.figures(self._watch.samples)
         reply["used_compiler"] = "torch._inductor" in sys.modules
-        return reply | {"samples_s": self._samples, "flags": flags, "files": files}
+        return reply | {"flags": flags, "files": files}
+
+    def _take_turn(self, calls: int) -> None:
+        self._stopwatch.prepare_turn(calls, self._footprint_bytes)
+        self._watch.block()
+
+    def _progress(self) -> Reply:
+        samples, calls = self._watch.samples, self._stopwatch.blocks.calls_per_block
+        return {"blocks": len(samples), "timed_s": sum(samples) * calls}
 
     def _set_up(self) -> Workload:
         seed_generators(self._request.seed, self._request.device)
@@ -109,12 +141,21 @@ class Measurement(Steps):
         unseen = private_bytes(peak=True) - self._private_bytes_before - _LIBRARY_GROWTH_BYTES
         return max(storage_bytes(self._inputs.values()) + self._output_bytes, unseen)
 
-    def _check_first_result(self, result: Any) -> None:
+    def _call_once(self) -> Any:
+        if self._workload.before_each:
+            self._workload.before_each()
+        return self._workload.call()
+
+    def _after_first_call(self, result: Any) -> None:
+        require_finished(result, self._call_once)
+        self._check_devices(result)
+        if self._request.is_paired:
+            if self._request.settings.min_time:
+                self._private_bytes_before += copy_used_code()
+            self._thread_activity = workers.thread_activity()
+
+    def _check_devices(self, result: Any) -> None:
         outputs = list(named_tensors(result))
-        if inspect.iscoroutine(result) or inspect.isgenerator(result):
-            raise Failure("the call returns a generator or coroutine, so its work is never done")
-        if inspect.isbuiltin(result) or inspect.ismethod(result):
-            raise Failure(f"the call returns `{result.__name__}` without calling it; add ()")
         self._output_bytes = storage_bytes(tensor for _, tensor in outputs)
         device = self._request.device
         checks.check_devices(outputs, device, "the result")

@@ -23,6 +23,8 @@ else:  # An arm has no orchestrator, and only mypy needs to know the columns.
     Reply = Row = TensorInfo = dict
 
 Message = dict[str, Any]
+# Long enough to hide the clock's cost, short enough that most blocks miss every interruption.
+USUAL_BLOCK_S = 1e-3
 MOST_BLOCKS = 10_000
 MOST_CALLS_IN_BLOCK = 1_000_000
 # Untimed set-up may stretch a trial to this many times `min_time`, and no further.
@@ -58,6 +60,7 @@ class Settings:
     warmup: float
     gpu_time: str = "wall"
     cold_l2: bool = False
+    block_s: float = USUAL_BLOCK_S
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,8 @@ class Request:
     cpus: list[int] = field(default_factory=list)  # empty where pinning is not possible
     gpu: str | None = None  # the `selector` of its card
     collectors: Sequence[str] = DEFAULT_COLLECTORS
+    is_paired: bool = False  # with other arms
+    layout: int | None = None  # Trials with the same one allocate at the same addresses.
 
     @classmethod
     def from_json(cls, fields: Message) -> Request:
@@ -96,10 +101,18 @@ class Steps(Protocol):
 
     def warm_up(self) -> Reply: ...
 
+    def settle(self, seconds: float) -> Reply:
+        """Warms up for this much longer, to see whether the call starts slowly."""
+        return {}
+
     def measure(self) -> Reply: ...
 
     def block(self, calls: int) -> Reply:
         """Times one block. It replaces `measure` when arms take turns, which binaries never do."""
+        raise Failure("this benchmark cannot take turns with another")
+
+    def take_turns(self, calls: int, count: int, pipes: list[int]) -> Reply:
+        """Like `block`, `count` times over, with the arms passing the turn on through pipes."""
         raise Failure("this benchmark cannot take turns with another")
 
     def finish(self) -> Reply: ...

@@ -1,18 +1,28 @@
 """Picks the clock for a trial's samples: the wall's, or the device's if the spec says so."""
 
+import math
+import random
 import statistics
 from collections.abc import Callable
 from typing import Any
 
 from sweeps.devices import get_device
 from sweeps.devices.base import DeviceClock
-from sweeps.harness.protocol import Reply, Request, Settings
+from sweeps.harness.bursts import find_period, time_single_calls
+from sweeps.harness.disturbance import Watch
+from sweeps.harness.protocol import USUAL_BLOCK_S, Reply, Request, Settings
+from sweeps.harness.settling import settle
 from sweeps.harness.timing import Blocks, Timer, take_samples
 from sweeps.workload import Workload
 
 # The figure that is not `median_s` gets this share of `min_time`.
 _SHARE_FOR_OTHER_FIGURE = 0.25
 _LONGEST_REFILLING_CALL_S = 0.05  # Beyond this, what was in the caches no longer matters.
+_REFILL_BYTES_A_SECOND, _CODE_BYTES = 20e9, 2**19
+_NEGLIGIBLE_REFILL = 0.04  # as a share of the call. It falls on every arm.
+_EXTRA_CALL_CHANCE = 0.15
+_BURST_SEARCH_S = 0.006
+_LEAST_CALLS_IN_SEARCH = 8
 
 
 class Stopwatch:
@@ -20,6 +30,7 @@ class Stopwatch:
         self, workload: Workload, request: Request, inspect_first_result: Callable[[Any], None]
     ) -> None:
         self._settings: Settings = request.settings
+        self._has_short_blocks = self._settings.block_s < USUAL_BLOCK_S
         self._call = workload.call
         device = get_device(request.device)
         self._make_clock = device.clock
@@ -40,22 +51,36 @@ class Stopwatch:
         )
         self._device: DeviceClock | None = None
         self._wall_s = 0.0
+        self._chance = random.Random(request.layout)  # the same in every arm
         self.blocks: Blocks = self._wall
 
     def warm_up(self) -> Reply:
         self._wall.warm_up()
+        if self._has_short_blocks and self._settings.min_time:
+            self._fit_blocks_to_bursts()
         if self._make_clock and self._settings.gpu_time == "device":
             self._wall_s = self._briefly(self._wall)
             self.blocks = self._device = self._device_timer(self._wall_s)
         return {"calls_per_block": self.blocks.calls_per_block, "call_s": self._wall.call_s}
 
-    def prepare_turn(self, calls: int) -> None:
+    def settle(self, seconds: float) -> float:
+        """Returns how long the call takes to reach its speed, after the warm-up so far."""
+        can_tell = 4 * self._wall.call_s < seconds
+        return settle(Watch(self._wall), seconds) if can_tell else 0.0
+
+    def prepare_turn(self, calls: int, footprint_bytes: int) -> None:
         """Sets the block's size, and refills the caches after another arm's block."""
         self._wall.calls_per_block = calls  # A graph keeps the size that it was captured with.
-        if self._settings.min_time and self._wall.call_s < _LONGEST_REFILLING_CALL_S:
-            if self._before_each:
-                self._before_each()
-            self._call()  # It refills the caches that the other arm has used.
+        longest_s = _LONGEST_REFILLING_CALL_S
+        if self._has_short_blocks:  # Otherwise threads or a GPU may have to wake up as well.
+            refill_s = (footprint_bytes + _CODE_BYTES) / _REFILL_BYTES_A_SECOND
+            longest_s = min(longest_s, refill_s / _NEGLIGIBLE_REFILL)
+        if self._settings.min_time and self._wall.call_s < longest_s:
+            # With always one untimed call, every tenth call might never be a timed one.
+            for _ in range(1 + (self._chance.random() < _EXTRA_CALL_CHANCE)):
+                if self._before_each:
+                    self._before_each()
+                self._call()
 
     def figures(self, samples: list[float]) -> Reply:
         """Returns the columns about time. On a GPU it also measures with the other clock."""
@@ -78,6 +103,13 @@ class Stopwatch:
                 print(f"The device time could not be measured: {error}")
                 return figures | {"cold_l2": self._settings.cold_l2}
         return figures | {"device_method": self._device.method, "cold_l2": self._settings.cold_l2}
+
+    def _fit_blocks_to_bursts(self) -> None:
+        wall = self._wall
+        if _LEAST_CALLS_IN_SEARCH * wall.call_s < _BURST_SEARCH_S:
+            times = time_single_calls(lambda: wall.time_calls(1), _BURST_SEARCH_S)
+            period = find_period(times)
+            wall.calls_per_block = period * math.ceil(wall.calls_per_block / period)
 
     def _device_timer(self, wall_s: float) -> DeviceClock:
         assert self._make_clock

@@ -10,11 +10,12 @@ import importlib
 import os
 import select
 import signal
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from sweeps.harness import processes, trial
+from sweeps.harness import addresses, processes, trial
 from sweeps.harness.loading import compiled
 from sweeps.harness.memory import collapse_into_huge_pages
 from sweeps.harness.protocol import Channel
@@ -128,7 +129,7 @@ class Template:
             os.close(lease)
 
 
-def run(descriptor: int, preload: list[str]) -> NoReturn:
+def run(descriptor: int, preload: list[str], layout: int | None) -> NoReturn:
     control = Channel.from_descriptor(descriptor)
     for name in preload:
         if name.startswith("/"):
@@ -139,10 +140,14 @@ def run(descriptor: int, preload: list[str]) -> NoReturn:
     processes.adopt_orphans()
     trial.prepare_for_forks()
     template = Template(control)
+    software = describe_software()
     gc.freeze()  # Otherwise a collection in the trial would copy every page of the heap.
+    gc.enable()
     collapse_into_huge_pages()
+    if layout is not None:
+        addresses.level_heap(layout)
     try:
-        control.send({"pid": os.getpid(), "software": describe_software()})
+        control.send({"pid": os.getpid(), "software": software, "start_s": time.process_time()})
         template.serve()
     finally:
         template.kill_all()

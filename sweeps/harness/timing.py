@@ -4,16 +4,17 @@ import gc
 import itertools
 import math
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any, Protocol
 
 from sweeps.harness.failures import Failure
 from sweeps.harness.protocol import MOST_BLOCKS, MOST_CALLS_IN_BLOCK, MOST_STRETCH, Settings
 
-# Long enough to hide the clock's cost, short enough that most blocks miss every interruption.
-_BLOCK_S = 1e-3
 _BLOCKS_IN_LONG_TRIALS = 200
 _MOST_CALLS_WITHOUT_TICK = 1_000
+_BLOCKS_TO_CALIBRATE = 8
+_LONGEST_INTERRUPTION_S = 0.015
 
 
 class Blocks(Protocol):
@@ -64,25 +65,30 @@ class Timer:
         min_time, warmup = self._settings.min_time, self._settings.warmup
         if not min_time and not warmup:
             return
-        block_s = max(_BLOCK_S, min_time / _BLOCKS_IN_LONG_TRIALS)
+        block_s = max(self._settings.block_s, min_time / _BLOCKS_IN_LONG_TRIALS)
         self._first_call()
         # The first call may be all one-off work, so the warm-up counts from its end.
         start = self._clock()
         calls = 1
+        # With any untimed set-up. The least is taken, since an interruption may hit any one.
+        recent: deque[float] = deque(maxlen=_BLOCKS_TO_CALIBRATE)
         while True:
             before = self._clock()
-            self._time_calls(calls)
+            self.time_calls(calls)
             now = self._clock()
-            if now <= before and calls >= _MOST_CALLS_WITHOUT_TICK:
+            if now > before:
+                recent.append((now - before) / calls)
+            elif calls >= _MOST_CALLS_WITHOUT_TICK:
                 raise Failure(
                     f"the clock did not advance over {calls:,} calls; calibration stopped"
                 )
-            fitting = math.ceil(calls * block_s / (now - before)) if now > before else calls * 10
+            fitting = math.ceil(block_s / min(recent)) if recent else calls * 10
             fitting = min(fitting, MOST_CALLS_IN_BLOCK)
-            if fitting <= 2 * calls and now - start >= warmup:
+            is_sure = len(recent) == recent.maxlen or now - start > _LONGEST_INTERRUPTION_S
+            if fitting <= 2 * calls and now - start >= warmup and is_sure:
                 break
             calls = min(fitting, calls * 10)
-        self.call_s = (now - before) / calls
+        self.call_s = min(recent)
         if min_time:
             self.calls_per_block = fitting
 
@@ -90,7 +96,7 @@ class Timer:
         if self.first_call_s is None:
             seconds = self._first_call()
         else:
-            seconds = self._time_calls(self.calls_per_block)
+            seconds = self.time_calls(self.calls_per_block)
         if seconds <= 0:
             raise Failure("the clock did not advance over a timed block; raise `min_time`")
         return seconds / self.calls_per_block
@@ -98,11 +104,11 @@ class Timer:
     def _first_call(self) -> float:
         results: list[Any] = []
         call = self._call
-        self.first_call_s = self._time_calls(1, lambda: results.append(call()))
+        self.first_call_s = self.time_calls(1, lambda: results.append(call()))
         self._inspect_first_result(results.pop())
         return self.first_call_s
 
-    def _time_calls(self, calls: int, call: Callable[[], Any] | None = None) -> float:
+    def time_calls(self, calls: int, call: Callable[[], Any] | None = None) -> float:
         call = self._call if call is None else call
         clock, synchronize, before_each = self._clock, self._synchronize, self._before_each
         collecting = gc.isenabled()

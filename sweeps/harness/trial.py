@@ -48,6 +48,8 @@ def serve(channel: Channel) -> int:
     steps = _Steps()
     while message := channel.receive():
         name = message.pop("step")
+        if "pipes" in message:
+            message["pipes"] = channel.take_descriptors(message["pipes"])
         reply = attempt(getattr(steps, name), message)
         if os.getpid() != pid:
             break  # The benchmark forked, and the copy has come back here.

@@ -8,7 +8,7 @@ from orchestrator.analysis.estimate import (
     estimate_paired,
     estimate_unpaired,
     plan_looks,
-    round_log_ratio,
+    round_log_ratios,
 )
 from tests.analysis.datasets import trial
 
@@ -48,7 +48,7 @@ def test_interleaved_blocks_are_compared_in_pairs_and_sequential_ones_by_their_m
     def ratio(pairing):
         before = trial("a", "main", 0, 2.0, samples_s=[1.0, 2.0, 4.0], pairing=pairing)
         after = trial("a", "patched", 0, 4.4, samples_s=[1.1, 9.0, 4.4], pairing=pairing)
-        return math.exp(round_log_ratio(before, after))
+        return math.exp(round_log_ratios(before, after)[0])
 
     assert ratio("interleaved") == pytest.approx(1.1)
     assert ratio("sequential") == pytest.approx(2.2)

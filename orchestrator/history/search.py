@@ -1,0 +1,48 @@
+"""Searches series for changes in their steady times, or in their medians where those are lacking.
+
+A steady time is never set against a median, so the first runs that have one raise no alarm.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.history.detection.changes import Detection, find_changes
+from orchestrator.history.model import Series
+
+_RUNS_TO_SWITCH = 3  # It takes about this many steady times to tell a change from noise.
+_RUNS_OF_OVERLAP = 10  # A change that began before the switch may show only after it.
+
+
+def search(
+    series: Sequence[Series], is_new_build: Sequence[bool], margins: Sequence[float]
+) -> list[Detection]:
+    medians = np.array([each.medians for each in series])
+    steadies = np.array([each.steadies for each in series])
+    is_known = np.isfinite(steadies)
+    earlier = is_known.cumsum(axis=1) - is_known  # how many steady times come before each run
+    medians[earlier >= _RUNS_TO_SWITCH + _RUNS_OF_OVERLAP] = np.nan
+    by_median, by_steady = (
+        find_changes(seconds, is_new_build=is_new_build, margins=margins)
+        for seconds in (medians, steadies)
+    )
+    early = [each for each in by_median if earlier[each.series, each.began] < _RUNS_TO_SWITCH]
+    usable = [each for each in early if not _is_denied(each, steadies[each.series])]
+    # Both may find one change. The first to do so reports it, and on a tie the steady times do.
+    kept: dict[tuple[int, bool], list[tuple[Detection, bool]]] = {}
+    both = [*((each, True) for each in by_steady), *((each, False) for each in usable)]
+    for each, is_steady in sorted(both, key=lambda pair: pair[0].found):
+        alike = kept.setdefault((each.series, each.estimate.log_ratio > 0), [])
+        if not any(kind != is_steady and each.before < other.found for other, kind in alike):
+            alike.append((each, is_steady))
+    return [each for alike in kept.values() for each, _ in alike]
+
+
+def _is_denied(detection: Detection, steadies: NDArray[np.float64]) -> bool:
+    """Says whether both sides have steady times, and those show under half of the change."""
+    sides = steadies[: detection.began], steadies[detection.began : detection.found + 1]
+    before, after = (side[np.isfinite(side)] for side in sides)
+    if not (len(before) and len(after)):
+        return False
+    return bool(np.log(np.median(after) / before[-1]) / detection.estimate.log_ratio < 0.5)

@@ -1,0 +1,55 @@
+"""Chooses how long a trial warms up and is timed, where the spec leaves that open."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from orchestrator.model.row import Reply
+from orchestrator.model.task import Task
+from orchestrator.node.messages import AgentConfig
+from sweeps.harness.protocol import Settings
+
+# What decides a ratio is the number of pairs of blocks, not their length.
+_SHORT_BLOCK_S = 60e-6
+_SHORT_MIN_TIME = 0.012
+_SHORT_WARMUP = 0.002
+_LEAST_BLOCKS, _MOST_MIN_TIME = 40, 0.3
+_SETTLING_S = 0.2
+_SETTLING_MARGIN = 1.5
+_UNLIKE = 1.1
+
+
+def has_short_blocks(task: Task, *, interleaved: bool) -> bool:
+    """Threads and GPUs take too long to get going after another arm's turn."""
+    return interleaved and task.case.device == "cpu" and task.case.threads == 1
+
+
+def trial_settings(config: AgentConfig, task: Task, *, interleaved: bool) -> Settings:
+    settings = config.settings
+    if has_short_blocks(task, interleaved=interleaved):
+        settings = replace(
+            settings,
+            block_s=_SHORT_BLOCK_S,
+            min_time=_SHORT_MIN_TIME if config.chooses_min_time else settings.min_time,
+            warmup=_SHORT_WARMUP if config.chooses_warmup else settings.warmup,
+        )
+    return replace(settings, warmup=max(settings.warmup, _SETTLING_MARGIN * task.settled_s))
+
+
+def time_in_turns(config: AgentConfig, settings: Settings, rows: Sequence[Reply]) -> float:
+    """Returns each arm's seconds of timed work. Long blocks get more, so that there are enough."""
+    if not config.chooses_min_time:
+        return settings.min_time
+    block_s = max(row.get("call_s", 0) * (row.get("calls_per_block") or 1) for row in rows)
+    return max(settings.min_time, min(_LEAST_BLOCKS * block_s, _MOST_MIN_TIME, config.timeout / 10))
+
+
+def settling_time(config: AgentConfig, task: Task, rows: Sequence[Reply]) -> float:
+    """Returns how long to watch for a slow start. Only a case's first round does.
+
+    Arms that are equally quick from the start are spared, since a slow start cancels in the ratio.
+    """
+    times = [row["call_s"] for row in rows if "call_s" in row]
+    are_alike = len(times) > 1 and max(times) < _UNLIKE * min(times)
+    if task.round or are_alike or not config.watches_start:
+        return 0.0
+    return min(_SETTLING_S, config.timeout / 50)

@@ -1,0 +1,45 @@
+"""Estimates a run's time left, from the core-seconds that it has used and those still to come."""
+
+from collections import Counter
+from typing import NamedTuple
+
+
+class Outlook(NamedTuple):
+    """What is known of an unfinished case."""
+
+    round: int  # its next
+    last_round: int  # as far as can be told
+    cost_s: float  # core-seconds for a round; 0 until it has had one
+
+
+class Forecast:
+    def __init__(self) -> None:
+        self.round_cost_s = 0.0  # of starting a round's templates on every node
+        self._spent_s = 0.0
+        self._tasks = 0
+        self._rounds_begun: set[int] = set()
+        self._known_s = 0.0
+        self._unknown_tasks = 0
+        self._last_rounds: Counter[int] = Counter()
+
+    def count(self, case: Outlook, sign: int) -> None:
+        """Adds a case to the work that is left, or with -1 takes it away."""
+        tasks = sign * max(1, case.last_round - case.round + 1)
+        self._known_s += tasks * case.cost_s
+        self._unknown_tasks += 0 if case.cost_s else tasks
+        self._last_rounds[case.last_round] += sign
+
+    def spend(self, round_: int, cost_s: float) -> None:
+        self._spent_s += cost_s
+        self._tasks += 1
+        self._rounds_begun.add(round_)
+
+    def seconds_left(self, elapsed_s: float) -> float | None:
+        """Assumes that the cores stay as busy as they have been. It is None at first."""
+        if not self._spent_s:
+            return None
+        rounds_left = max(0, max(+self._last_rounds, default=0) - max(self._rounds_begun))
+        left_s = self._known_s + self._unknown_tasks * self._spent_s / self._tasks
+        # The first round's templates had started before the clock did.
+        spent_s = self._spent_s + (len(self._rounds_begun) - 0.5) * self.round_cost_s
+        return elapsed_s * (left_s + rounds_left * self.round_cost_s) / spent_s
