@@ -39,7 +39,8 @@ def round_log_ratios(baseline: Row, new: Row) -> tuple[float, float]:
     if baseline["pairing"] == new["pairing"] == "interleaved":
         before, after = np.asarray(baseline["samples_s"]), np.asarray(new["samples_s"])
         if len(before) == len(after) > 0 and min(before.min(), after.min()) > 0:
-            return float(np.median(np.log(after / before))), math.log(after.sum() / before.sum())
+            median = float(np.median(np.log(after) - np.log(before)))
+            return median, math.log(after.sum()) - math.log(before.sum())
     log_ratio = math.log(new["median_s"]) - math.log(baseline["median_s"])
     return log_ratio, log_ratio
 

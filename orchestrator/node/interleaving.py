@@ -17,18 +17,22 @@ from sweeps.harness.protocol import MOST_BLOCKS, MOST_CALLS_IN_BLOCK, MOST_STRET
 _ALIKE = 2
 # Beside a longer call, the agent's own work between turns no longer matters.
 _LONGEST_CALL_IN_A_RING_S = 1e-3
+_LONGEST_REFILLING_CALL_S = 0.05  # Beyond this, what was in the caches no longer matters.
+_REFILL_BYTES_A_SECOND, _CODE_BYTES = 20e9, 2**19
+_NEGLIGIBLE_REFILL = 0.04  # as a share of the call. It falls on every arm.
 
 
 def interleave(
-    trials: Sequence[Trial], min_time: float, order: random.Random, *, may_use_ring: bool
+    trials: Sequence[Trial], min_time: float, order: random.Random, *, has_short_blocks: bool
 ) -> None:
     """Gives each arm the same number of blocks, so that their samples pair up by position."""
     running = [trial for trial in trials if not trial.failed]
     calls = _block_sizes(running) if min_time else dict.fromkeys(running, 1)
+    refill = bool(min_time) and _needs_refill(running, has_short_blocks)
     give_up = time.monotonic() + MOST_STRETCH * min_time * len(running)
-    if may_use_ring and min_time and len(running) > 1 and all(map(_fits_a_ring, running)):
+    if has_short_blocks and min_time and len(running) > 1 and all(map(_fits_a_ring, running)):
         shortest_s = min(trial.row["call_s"] * calls[trial] for trial in running)
-        _run_ring(running, calls, min(math.ceil(min_time / shortest_s), MOST_BLOCKS))
+        _run_ring(running, calls, refill, min(math.ceil(min_time / shortest_s), MOST_BLOCKS))
     while running := [trial for trial in running if not trial.failed]:
         blocks = {trial: trial.row.get("blocks", 0) for trial in running}
         most = max(blocks.values())
@@ -39,7 +43,16 @@ def interleave(
         order.shuffle(running)
         for trial in behind or running:
             with trial.awake():
-                trial.step("block", calls=calls[trial])
+                trial.step("block", calls=calls[trial], refill=refill)
+
+
+def _needs_refill(trials: Sequence[Trial], has_short_blocks: bool) -> bool:
+    """Says whether each turn starts with an untimed call, to refill the caches."""
+    longest_s = _LONGEST_REFILLING_CALL_S
+    if has_short_blocks:  # Otherwise threads or a GPU have to wake up as well.
+        size = _CODE_BYTES + max((trial.row["footprint_bytes"] for trial in trials), default=0)
+        longest_s = min(longest_s, size / _REFILL_BYTES_A_SECOND / _NEGLIGIBLE_REFILL)
+    return any(trial.row["call_s"] < longest_s for trial in trials)
 
 
 def _fits_a_ring(trial: Trial) -> bool:
@@ -47,7 +60,7 @@ def _fits_a_ring(trial: Trial) -> bool:
     return trial.row["has_one_thread"] and trial.row["call_s"] < _LONGEST_CALL_IN_A_RING_S
 
 
-def _run_ring(trials: Sequence[Trial], calls: dict[Trial, int], count: int) -> None:
+def _run_ring(trials: Sequence[Trial], calls: dict[Trial, int], refill: bool, count: int) -> None:
     """Has the arms pass the turn on themselves, which is quick enough for very short blocks."""
     start = time.monotonic()
     with contextlib.ExitStack() as awake:
@@ -60,7 +73,9 @@ def _run_ring(trials: Sequence[Trial], calls: dict[Trial, int], count: int) -> N
             for index, trial in enumerate(trials):
                 awake.enter_context(trial.awake())
                 take, give = pipes[index - 1][0], pipes[index][1]
-                trial.begin("take_turns", [take, give], calls=calls[trial], count=count)
+                trial.begin(
+                    "take_turns", [take, give], calls=calls[trial], refill=refill, count=count
+                )
             os.write(pipes[-1][1], b".")
         for trial in trials:
             trial.wait("take_turns", beside=trials)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.model.arm import Arm
+from orchestrator.model.case import Case
 from orchestrator.model.row import Row
 from orchestrator.model.task import Offer, Task
 from orchestrator.node.topology import Topology
@@ -42,6 +43,9 @@ class AgentConfig:
     most_rounds: int
     prepare: str | None  # a shell command
     prepare_scope: str  # A host runs that command once for each scope.
+
+    def cores_for(self, case: Case) -> int:
+        return max(case.threads, self.cores)
 
 
 @dataclass(frozen=True)

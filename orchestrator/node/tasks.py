@@ -80,7 +80,7 @@ class TaskRunner:
         self, task: Task, templates: Sequence[Template], lease: Lease, order: random.Random
     ) -> list[Trial]:
         """Takes these arms through their steps together. Returns fewer if they do not all fit."""
-        cores = lease.cores[: max(task.case.threads, self.config.cores)]
+        cores = lease.cores[: self.config.cores_for(task.case)]
         interleaved = len(templates) > 1
         settings = durations.trial_settings(self.config, task, interleaved=interleaved)
         trials: list[Trial] = []
@@ -101,12 +101,14 @@ class TaskRunner:
             rows = [trial.row for trial in trials]
             self._be_alone_if_large(task.case, trials, presence)  # The outputs count now too.
             if seconds := durations.settling_time(self.config, task, rows):
-                _each(trials, "settle", seconds=seconds)
+                # The slowest first, since its slow start may pass while it waits.
+                slowest_first = sorted(trials, key=lambda trial: -trial.row.get("call_s", 0))
+                _each(slowest_first, "settle", seconds=seconds)
             with self._recording_neighbours(trials, presence, [core.cpu for core in cores]):
                 if interleaved:
                     min_time = durations.time_in_turns(self.config, settings, rows)
                     is_short = durations.has_short_blocks(task, interleaved=True)
-                    interleave(trials, min_time, order, may_use_ring=is_short)
+                    interleave(trials, min_time, order, has_short_blocks=is_short)
                 else:
                     _each(trials, "measure")
             _each(trials, "finish")
@@ -119,9 +121,8 @@ class TaskRunner:
         config, case = self.config, task.case
         target = self.workspace.target_of(template.arm)
         request = make_request(config, target, case, template.arm, lease, self.resources.topology)
-        request = replace(request, settings=settings, is_paired=len(config.arms) > 1)
-        if template.layout is not None:
-            request = replace(request, layout=template.layout ^ request.seed)
+        layout = None if template.layout is None else template.layout ^ request.seed
+        request = replace(request, settings=settings, layout=layout)
         if case.case_id in self._slow_to_check:
             request = replace(request, collectors=[c for c in request.collectors if c != "check"])
         with (
@@ -208,7 +209,7 @@ def make_request(
 ) -> Request:
     # Params alone seed the inputs, so every round, arm, device and thread count gets the same.
     digest = hashlib.sha256(f"{config.seed} {case.params_json}".encode()).digest()
-    cores = lease.cores[: max(case.threads, config.cores)]
+    cores = lease.cores[: config.cores_for(case)]
     return Request(
         target=target,
         settings=config.settings,

@@ -29,7 +29,7 @@ def reproduce(
     """Uses the benchmark's files where they are, so that a debugger shows the real ones."""
     topology = detect_topology()
     capacity = topology.capacity(None)
-    cores = max(case.threads, config.cores)
+    cores = config.cores_for(case)
     if cores > capacity:
         raise UsageError(f"The case needs {plural(cores, 'core')}, and there are {capacity} here.")
     pool = LeasePool(topology.cores, capacity, lambda text: note(text.capitalize()))

@@ -20,6 +20,8 @@ class Cpu(Device):
         torch.default_generator.manual_seed(seed)
 
     def count_memory(self, call: Callable[[], Any]) -> tuple[Any, int | None]:
+        if torch._C._autograd._profiler_enabled():  # The benchmark has left its own running.
+            return call(), None
         # The CPU allocator keeps no statistics, and the current profiler takes a second to start.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -5,7 +5,6 @@ Shared, that noise cancels in the ratio. Changed in every round, it cannot becom
 kernel's randomisation is turned off, and a seed that the arms share takes its place.
 """
 
-import contextlib
 import ctypes
 import mmap
 import os
@@ -46,7 +45,7 @@ def restart_at(seed: int) -> None:
 
     Where that is forbidden, as by a container, the kernel's random addresses stay.
     """
-    if not _HAS_GLIBC:
+    if not (_HAS_GLIBC and Path("/proc/self/exe").exists()):
         return
     usual, most = resource.getrlimit(resource.RLIMIT_STACK)
     state = os.environ.pop(_STATE, None)
@@ -58,9 +57,8 @@ def restart_at(seed: int) -> None:
     chance = random.Random(seed)
     usual, restarts = map(int, state.split())
     # A preloaded library or a longer path has moved these, so each arm corrects for its own.
-    library_shift = (
-        _first_library() - chance.randrange(0, _LIBRARY_SPAN, _HUGE_PAGE)
-    ) % _LIBRARY_SPAN
+    wanted = chance.randrange(0, _LIBRARY_SPAN, _HUGE_PAGE)
+    library_shift = (_first_library() - wanted) % _LIBRARY_SPAN
     stack = ctypes.c_size_t.in_dll(_libc, "__libc_stack_end").value
     stack_shift = (stack - chance.randrange(0, _STACK_SPAN, 16)) % _STACK_SPAN
     if restarts == 1:
@@ -103,12 +101,11 @@ def _restore_usual_settings(stack_limit: int, most: int) -> None:
     """Keeps the restarts from affecting a benchmark's threads and programs."""
     _libc.personality(_libc.personality(_QUERY) & ~_ADDR_NO_RANDOMIZE)
     resource.setrlimit(resource.RLIMIT_STACK, (stack_limit, most))
-    with contextlib.suppress(AttributeError):  # glibc before 2.34 has these in libpthread.
-        attributes = ctypes.create_string_buffer(128)
-        size = _USUAL_THREAD_STACK if stack_limit == resource.RLIM_INFINITY else stack_limit
-        _libc.pthread_attr_init(attributes)
-        _libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(size))
-        _libc.pthread_setattr_default_np(attributes)
+    attributes = ctypes.create_string_buffer(128)  # glibc took its default from the raised limit.
+    size = _USUAL_THREAD_STACK if stack_limit == resource.RLIM_INFINITY else stack_limit
+    _libc.pthread_attr_init(attributes)
+    _libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(size))
+    _libc.pthread_setattr_default_np(attributes)
 
 
 def _first_library() -> int:

@@ -34,7 +34,15 @@ def check(case: TimedCase) -> Reply:
     reference = workload.reference() if callable(workload.reference) else workload.reference
     # A copy, taken before the call, since the call may overwrite what it refers to.
     expected = [tensor.clone() for tensor in checks.as_tensors(reference)]
-    result, extra_bytes = get_device(case.request.device).count_memory(workload.call)
+    try:
+        result, extra_bytes = get_device(case.request.device).count_memory(workload.call)
+    except RuntimeError as error:
+        if "profiler" not in str(error).lower():
+            raise
+        # The call starts a profiler, and counting needs the only one that torch allows.
+        if workload.before_each:
+            workload.before_each()
+        result, extra_bytes = workload.call(), None
     reply: Reply = {"extra_memory_bytes": extra_bytes}
     if workload.reference is not None:
         actual, inputs = checks.as_tensors(result), case.inputs.values()

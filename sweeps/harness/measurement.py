@@ -30,6 +30,7 @@ _LIBRARY_GROWTH_BYTES = 4 * 2**20  # what torch and its libraries allocate on fi
 class Measurement(Steps):
     def __init__(self, request: Request, load: Callable[[Target], Callable[..., Any]]) -> None:
         self._request = request
+        self._is_paired = request.layout is not None
         self._device = get_device(request.device)
         self._inherited_bytes = peak_resident_bytes()
         show_only(request.device, request.gpu)
@@ -71,12 +72,11 @@ class Measurement(Steps):
         fields |= self._stopwatch.warm_up()
         self._watch = Watch(self._stopwatch.blocks)
         self._compiler.start_timing()
-        if self._request.is_paired:
+        if self._is_paired:
             threads_ran = workers.thread_activity() != self._thread_activity
             fields["has_workers"] = threads_ran or workers.has_child_processes()
             fields["has_one_thread"] = workers.has_one_thread()
-        self._footprint_bytes = self._footprint()
-        return fields | {"footprint_bytes": self._footprint_bytes}
+        return fields | {"footprint_bytes": self._footprint()}
 
     def settle(self, seconds: float) -> Reply:
         settled_s = self._stopwatch.settle(seconds)
@@ -87,14 +87,14 @@ class Measurement(Steps):
         take_samples(self._watch, self._request.settings.min_time)
         return {}
 
-    def block(self, calls: int) -> Reply:
+    def block(self, calls: int, refill: bool) -> Reply:
         """Times one block, when the agent alternates between arms."""
-        self._take_turn(calls)
+        self._take_turn(calls, refill)
         return self._progress()
 
-    def take_turns(self, calls: int, count: int, pipes: list[int]) -> Reply:
+    def take_turns(self, calls: int, refill: bool, count: int, pipes: list[int]) -> Reply:
         take, give = pipes
-        take_turns(take, give, count, lambda: self._take_turn(calls))
+        take_turns(take, give, count, lambda: self._take_turn(calls, refill))
         return self._progress()
 
     def finish(self) -> Reply:
@@ -106,7 +106,7 @@ class Measurement(Steps):
             **self._watch.fields(),
         }
         flags = ["throttled"] if reply.get("gpu_throttling") else []
-        if self._request.is_paired and workers.has_child_processes():
+        if self._is_paired and workers.has_child_processes():
             reply["has_workers"] = True
         if problem := self._compiler.problem():
             flags.append("recompiled")
@@ -124,8 +124,8 @@ class Measurement(Steps):
         reply["used_compiler"] = "torch._inductor" in sys.modules
         return reply | {"flags": flags, "files": files}
 
-    def _take_turn(self, calls: int) -> None:
-        self._stopwatch.prepare_turn(calls, self._footprint_bytes)
+    def _take_turn(self, calls: int, refill: bool) -> None:
+        self._stopwatch.prepare_turn(calls, refill)
         self._watch.block()
 
     def _progress(self) -> Reply:
@@ -149,7 +149,7 @@ class Measurement(Steps):
     def _after_first_call(self, result: Any) -> None:
         require_finished(result, self._call_once)
         self._check_devices(result)
-        if self._request.is_paired:
+        if self._is_paired:
             if self._request.settings.min_time:
                 self._private_bytes_before += copy_used_code()
             self._thread_activity = workers.thread_activity()

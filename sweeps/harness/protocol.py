@@ -76,8 +76,7 @@ class Request:
     cpus: list[int] = field(default_factory=list)  # empty where pinning is not possible
     gpu: str | None = None  # the `selector` of its card
     collectors: Sequence[str] = DEFAULT_COLLECTORS
-    is_paired: bool = False  # with other arms
-    layout: int | None = None  # Trials with the same one allocate at the same addresses.
+    layout: int | None = None  # With arms: a seed that they share, which picks their addresses.
 
     @classmethod
     def from_json(cls, fields: Message) -> Request:
@@ -107,11 +106,11 @@ class Steps(Protocol):
 
     def measure(self) -> Reply: ...
 
-    def block(self, calls: int) -> Reply:
+    def block(self, calls: int, refill: bool) -> Reply:
         """Times one block. It replaces `measure` when arms take turns, which binaries never do."""
         raise Failure("this benchmark cannot take turns with another")
 
-    def take_turns(self, calls: int, count: int, pipes: list[int]) -> Reply:
+    def take_turns(self, calls: int, refill: bool, count: int, pipes: list[int]) -> Reply:
         """Like `block`, `count` times over, with the arms passing the turn on through pipes."""
         raise Failure("this benchmark cannot take turns with another")
 

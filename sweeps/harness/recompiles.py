@@ -3,10 +3,12 @@
 import logging
 import re
 import sys
+from collections.abc import Mapping
 
-# Dynamo's counters do not tell giving up from an ordinary graph break, but its warnings do.
-_LOGGER = "torch._dynamo.convert_frame"
-_GAVE_UP = re.compile(r"hit config\.\w+|WON'T CONVERT \S+")
+# Under `suppress_errors`, only this warning tells a failure from an ordinary graph break.
+_LOGGER = logging.getLogger("torch._dynamo.convert_frame")
+_FAILED = re.compile(r"WON'T CONVERT (\S+)")
+_AT_THE_LIMIT = re.compile(r"recompile[ _]limit|cache_size_limit")
 _LONGEST_REASON = 200
 
 
@@ -15,36 +17,39 @@ class CompilerWatch(logging.Filter):
 
     def __init__(self) -> None:
         super().__init__()
-        self._gave_up = ""
-        self._compiled_before = 0
-        logging.getLogger(_LOGGER).addFilter(self)
+        self._failed_on = ""
+        self._counts_before = _counts()
+        _LOGGER.addFilter(self)
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.WARNING and (found := _GAVE_UP.search(record.getMessage())):
-            self._gave_up = found[0]
+        if record.levelno >= logging.WARNING and (found := _FAILED.match(record.getMessage())):
+            self._failed_on = found[1]
         return True
 
     def start_timing(self) -> None:
-        self._compiled_before = _compilations()
+        self._counts_before = _counts()
 
     def problem(self) -> str | None:
-        if self._gave_up.startswith("WON'T"):
-            name = self._gave_up.split()[-1]
-            return f"torch.compile failed on `{name}` and fell back to eager; the log has the error"
-        if self._gave_up:
+        frames, graphs = _counts()
+        if self._failed_on:
+            return f"torch.compile failed on `{self._failed_on}` and fell back to eager"
+        if any(map(_AT_THE_LIMIT.search, _counter("unimplemented"))):
             return f"torch.compile hit its limit of recompilations and fell back to eager{_cause()}"
-        if _compilations() > self._compiled_before:
+        if (frames, graphs) != self._counts_before:
             return f"torch.compile compiled while the call was being timed{_cause()}"
+        if frames and not graphs:
+            return "torch.compile made no graph and fell back to eager; try `fullgraph=True`"
         return None
 
 
-def _compilations() -> int:
+def _counter(name: str) -> Mapping[str, int]:
     dynamo = sys.modules.get("torch._dynamo.utils")
-    # Under `fullgraph=True` frames are not counted, and a frame with no tensors makes no graph.
-    counters = dynamo.counters if dynamo else {}
-    return int(counters.get("frames", {}).get("total", 0)) + int(
-        counters.get("stats", {}).get("unique_graphs", 0)
-    )
+    return dynamo.counters[name] if dynamo else {}
+
+
+def _counts() -> tuple[int, int]:
+    """Returns the frames traced, which `fullgraph=True` does not count, and the graphs made."""
+    return _counter("frames").get("total", 0), _counter("stats").get("unique_graphs", 0)
 
 
 def _cause() -> str:

@@ -17,9 +17,6 @@ from sweeps.workload import Workload
 
 # The figure that is not `median_s` gets this share of `min_time`.
 _SHARE_FOR_OTHER_FIGURE = 0.25
-_LONGEST_REFILLING_CALL_S = 0.05  # Beyond this, what was in the caches no longer matters.
-_REFILL_BYTES_A_SECOND, _CODE_BYTES = 20e9, 2**19
-_NEGLIGIBLE_REFILL = 0.04  # as a share of the call. It falls on every arm.
 _EXTRA_CALL_CHANCE = 0.15
 _BURST_SEARCH_S = 0.006
 _LEAST_CALLS_IN_SEARCH = 8
@@ -30,7 +27,6 @@ class Stopwatch:
         self, workload: Workload, request: Request, inspect_first_result: Callable[[Any], None]
     ) -> None:
         self._settings: Settings = request.settings
-        self._has_short_blocks = self._settings.block_s < USUAL_BLOCK_S
         self._call = workload.call
         device = get_device(request.device)
         self._make_clock = device.clock
@@ -56,7 +52,7 @@ class Stopwatch:
 
     def warm_up(self) -> Reply:
         self._wall.warm_up()
-        if self._has_short_blocks and self._settings.min_time:
+        if self._settings.block_s < USUAL_BLOCK_S and self._settings.min_time:
             self._fit_blocks_to_bursts()
         if self._make_clock and self._settings.gpu_time == "device":
             self._wall_s = self._briefly(self._wall)
@@ -68,14 +64,10 @@ class Stopwatch:
         can_tell = 4 * self._wall.call_s < seconds
         return settle(Watch(self._wall), seconds) if can_tell else 0.0
 
-    def prepare_turn(self, calls: int, footprint_bytes: int) -> None:
-        """Sets the block's size, and refills the caches after another arm's block."""
+    def prepare_turn(self, calls: int, refill: bool) -> None:
+        """Sets the block's size, and may refill the caches after another arm's block."""
         self._wall.calls_per_block = calls  # A graph keeps the size that it was captured with.
-        longest_s = _LONGEST_REFILLING_CALL_S
-        if self._has_short_blocks:  # Otherwise threads or a GPU may have to wake up as well.
-            refill_s = (footprint_bytes + _CODE_BYTES) / _REFILL_BYTES_A_SECOND
-            longest_s = min(longest_s, refill_s / _NEGLIGIBLE_REFILL)
-        if self._settings.min_time and self._wall.call_s < longest_s:
+        if refill:
             # With always one untimed call, every tenth call might never be a timed one.
             for _ in range(1 + (self._chance.random() < _EXTRA_CALL_CHANCE)):
                 if self._before_each:

@@ -2,7 +2,9 @@
 
     python -m tests.performance.history_rivals [--seeds 2] [--first-seed 0]
 
-It needs the `rivals` extra. Each night a rival is given one series' times so far, and raises an
+It needs the `rival-detectors` extra.
+
+Each night a rival is given one series' times so far, and raises an
 alarm when it names a change that it has not named before. The slow ones see only some of the
 unchanged series, and their false alarms are scaled to all. The targets are checked by
 tests.performance.history, over more seeds.

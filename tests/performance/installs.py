@@ -1,5 +1,6 @@
 """Separate, byte-identical installs of this environment's torch."""
 
+import os
 import shutil
 import venv
 from importlib.util import find_spec
@@ -13,4 +14,5 @@ def install_torch(folder):
     [site] = folder.glob("lib/*/site-packages")
     shutil.copytree(torch, site / "torch")
     (site / "dependencies.pth").write_text(str(torch.parent))
+    os.sync()  # Writing it back would disturb the first run.
     return folder

@@ -1,11 +1,13 @@
-"""Verdicts on real torch operations whose truth is known, beside Timer and asv run as A then B.
+"""Verdicts between two installs of torch whose truth is known, beside the release, Timer and asv.
 
-    python -m tests.performance.paired [SCENARIO ...]
+    python -m tests.performance.paired [SCENARIO ...] [--runs 10] [--beside release Timer asv]
 
-A call repeats its operation, so 21 repeats against 20 is a true slowdown of 5%.
+A call that repeats its operation 34 times against 33 is a true slowdown of 3%.
 """
 
+import argparse
 import contextlib
+import ctypes.util
 import json
 import os
 import statistics
@@ -14,61 +16,60 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from scipy.stats import ttest_ind
 
+from tests.performance.installs import install_torch
+from tests.performance.release import released_project
 from tests.performance.rivals import Asv
+from tests.performance.targets import Targets
+from tests.performance.workloads import BENCHMARK, LARGE, MIXED, REPEATED
 from tests.support.project import Project, finish
 
-OPERATIONS = ["add", "stack", "fft", "matmul", "softmax"]
-SIZES = list(range(8, 88, 4))
-MAX_ROUNDS = 36
 MARGIN = 1.02
 
-# The repeats of each arm, and whether another process loads the machine.
+
+class Scenario(NamedTuple):
+    cases: list
+    before: dict = {}  # each arm's params
+    after: dict = {}
+    env: dict = {}  # of the second arm
+    is_loaded: bool = False
+
+    def truth(self, case):
+        chosen = case["chosen"] and self.after.get("chosen_repeats")
+        return (chosen or self.after.get("repeats", 1)) / self.before.get("repeats", 1)
+
+
 SCENARIOS = {
-    "identical": (20, 20, False),
-    "bursts": (20, 20, True),
-    "5%": (20, 21, False),
-    "3%": (33, 34, False),
+    "identical": Scenario(MIXED),
+    "preloaded": Scenario(MIXED, env={"LD_PRELOAD": ctypes.util.find_library("sqlite3")}),
+    "bursts": Scenario(MIXED, is_loaded=True),
+    "3%": Scenario(REPEATED, {"repeats": 33}, {"repeats": 34}),
+    "2.5%": Scenario(REPEATED, {"repeats": 40}, {"repeats": 41}),
+    "4%": Scenario(REPEATED, {"repeats": 25}, {"repeats": 26}),
+    "3%-in-10": Scenario(REPEATED, {"repeats": 33}, {"repeats": 33, "chosen_repeats": 34}),
+    "large": Scenario(LARGE),
+    "one-case": Scenario([MIXED[45]]),
 }
-
-BENCHMARK = """
-import torch
-
-def bench(op, n, repeats):
-    x, y = torch.randn(n, n), torch.randn(n, n)
-    once = {
-        "add": lambda: x + y,
-        "stack": lambda: torch.stack([x, y], 1),
-        "fft": lambda: torch.fft.fft2(x),
-        "matmul": lambda: x @ y,
-        "softmax": lambda: x.softmax(1),
-    }[op]
-
-    def call():
-        for _ in range(repeats):
-            once()
-
-    return call
-"""
 
 TIMER = f"""{BENCHMARK}
 import json, sys
 from torch.utils.benchmark import Timer
-calls = [bench(op, n, int(sys.argv[1])) for op in {OPERATIONS} for n in {SIZES}]
-timers = [Timer("call()", globals={{"call": call}}) for call in calls]
+timers = [Timer("call()", globals={{"call": bench(**case)}}) for case in json.loads(sys.argv[1])]
 print(json.dumps([timer.blocked_autorange(min_run_time=0.1).times for timer in timers]))
 """
 
 ASV = f"""{BENCHMARK}
-import os
+import json, os
+CASES = json.loads(os.environ["CASES"])
 
 class Suite:
-    params = [{OPERATIONS}, {SIZES}]
-    def setup(self, op, n):
-        self.call = bench(op, n, int(os.environ["REPEATS"]))
-    def time_call(self, op, n):
+    params = [list(range(len(CASES)))]
+    def setup(self, index):
+        self.call = bench(**CASES[index])
+    def time_call(self, index):
         self.call()
 """
 
@@ -83,42 +84,62 @@ while os.getppid() == parent:
 """
 
 
-def with_sweep(folder, before, after):
-    project = Project(folder)
+def sides(scenario, installs):
+    """Returns each arm's interpreter, params and variables."""
+    pythons = [str(install / "bin/python") for install in installs]
+    return list(zip(pythons, (scenario.before, scenario.after), ({}, scenario.env), strict=True))
+
+
+def with_sweep(project, scenario, installs):
     project.write("bench.py", BENCHMARK)
-    spec = {
-        "benchmark": "bench.py:bench",
-        "cases": [{"grid": {"op": OPERATIONS, "n": SIZES}}],
-        "arms": {"a": {"params": {"repeats": before}}, "b": {"params": {"repeats": after}}},
+    arms = {
+        name: {"python": python, "params": params, "env": env}
+        for name, (python, params, env) in zip("ab", sides(scenario, installs), strict=True)
     }
+    spec = {"benchmark": "bench.py:bench", "cases": [{"rows": scenario.cases}], "arms": arms}
     project.write("spec.yaml", json.dumps(spec))
+    start = time.perf_counter()
     finish(project.start("submit", "spec.yaml"), seconds=3600)
+    seconds = time.perf_counter() - start
     lines = project.json("compare", "latest")
-    share = len(project.rows()) / (len(lines) * 2 * MAX_ROUNDS)
-    return [(line["verdict"], line["ratio"]) for line in lines], f"{share:.0%}"
+    return [(line["params"], line["verdict"], line["ratio"]) for line in lines], seconds
 
 
-def with_timer(folder, before, after):
+def with_timer(folder, scenario, installs):
     """A verdict is a t-test on the samples at 5%, with the same margin."""
-    runs = [
-        json.loads(subprocess.check_output([sys.executable, "-c", TIMER, str(repeats)]))
-        for repeats in (before, after)
-    ]
-    results = []
-    for old, new in zip(*runs, strict=True):
+    start, runs, results = time.perf_counter(), [], []
+    for python, params, env in sides(scenario, installs):
+        cases = json.dumps([case | params for case in scenario.cases])
+        output = subprocess.check_output([python, "-c", TIMER, cases], env=os.environ | env)
+        runs.append(json.loads(output))
+    for case, old, new in zip(scenario.cases, *runs, strict=True):
         ratio = statistics.median(new) / statistics.median(old)
-        differs = (
-            max(ratio, 1 / ratio) > MARGIN and ttest_ind(old, new, equal_var=False).pvalue < 0.05
-        )
-        results.append((("slower" if ratio > 1 else "faster") if differs else "none", ratio))
-    return results, ""
+        is_real = ttest_ind(old, new, equal_var=False).pvalue < 0.05
+        differs = is_real and max(ratio, 1 / ratio) > MARGIN
+        results.append((case, ("slower" if ratio > 1 else "faster") if differs else "", ratio))
+    return results, time.perf_counter() - start
 
 
-def with_asv(folder, before, after):
-    asv = Asv(folder, ASV)
-    runs = [asv.run(REPEATS=str(repeats)) for repeats in (before, after)]
+def with_asv(folder, scenario, installs):
+    """asv compares the results of one interpreter, so the install is chosen by its path."""
+    start, asv, runs = time.perf_counter(), Asv(folder, ASV), []
+    for install, (_, params, env) in zip(installs, sides(scenario, installs), strict=True):
+        cases = json.dumps([case | params for case in scenario.cases])
+        [site] = install.glob("lib/*/site-packages")
+        runs.append(asv.run(CASES=cases, ASV_PYTHONPATH=str(site), **env))
     verdicts = {"+": "slower", "-": "faster"}
-    return [(verdicts.get(mark, "none"), ratio) for mark, ratio in asv.compare(*runs)], ""
+    found = [
+        (scenario.cases[at], verdicts.get(mark), ratio) for at, mark, ratio in asv.compare(*runs)
+    ]
+    return found, time.perf_counter() - start
+
+
+TOOLS = {
+    "sweep": lambda folder, *rest: with_sweep(Project(folder), *rest),
+    "release": lambda folder, *rest: with_sweep(released_project(folder), *rest),
+    "Timer": with_timer,
+    "asv": with_asv,
+}
 
 
 @contextlib.contextmanager
@@ -130,39 +151,81 @@ def bursts_of_load():
             load.kill()
 
 
-def report(name, tool, method):
-    before, after, is_loaded = SCENARIOS[name]
+class Score(NamedTuple):
+    false: int
+    same: int
+    found: int
+    slowed: int
+    error: float
+    seconds: float
+
+
+def measure(name, tool, installs):
+    scenario = SCENARIOS[name]
     with (
         tempfile.TemporaryDirectory() as folder,
-        bursts_of_load() if is_loaded else contextlib.nullcontext(),
+        bursts_of_load() if scenario.is_loaded else contextlib.nullcontext(),
     ):
-        start = time.perf_counter()
-        results, trials = method(Path(folder), before, after)
-        seconds = time.perf_counter() - start
-    verdicts, ratios = zip(*results, strict=True)
-    truth = after / before
-    slower = verdicts.count("slower")
-    cells = [
-        name,
-        tool,
-        verdicts.count("faster") + (slower if truth == 1 else 0),
-        "" if truth == 1 else slower,
-        f"{statistics.median(ratios) - 1:+.2%}",
-        f"{statistics.median(abs(ratio / truth - 1) for ratio in ratios):.2%}",
-        trials,
-        f"{seconds:.0f} s",
-    ]
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+        results, seconds = TOOLS[tool](Path(folder), scenario, installs)
+    slowed = [verdict for case, verdict, _ in results if scenario.truth(case) > 1]
+    others = [verdict for case, verdict, _ in results if scenario.truth(case) == 1]
+    score = Score(
+        false=(slowed + others).count("faster") + others.count("slower"),
+        same=others.count("same"),
+        found=slowed.count("slower"),
+        slowed=len(slowed),
+        error=statistics.median(abs(r / scenario.truth(case) - 1) for case, _, r in results),
+        seconds=seconds,
+    )
+    same = f"{score.same} of {len(others)}" if others and tool in ("sweep", "release") else ""
+    found = f"{score.found} of {len(slowed)}" if slowed else ""
+    print(
+        f"| {name} | {tool} | {score.false} | {same} | {found} | {score.error:.2%} | {seconds:.0f} s |",
+        flush=True,
+    )
+    return score
+
+
+def check(targets, name, scores, release):
+    seconds = statistics.median(score.seconds for score in scores)
+    clean = sum(not score.false for score in scores)
+    needed = 0.9 if name == "identical" else 1
+    measured = f"{clean} of {len(scores)} runs"
+    targets.check(f"{name}, no false verdict", measured, is_met=clean >= needed * len(scores))
+    if name in ("identical", "large"):
+        same = min(score.same for score in scores) / len(SCENARIOS[name].cases)
+        error = max(score.error for score in scores)
+        targets.check(f"{name}, 90% same", f"{same:.0%}", is_met=same >= 0.9)
+        targets.check(f"{name}, median error under 0.3%", f"{error:.2%}", is_met=error < 0.003)
+    if name == "3%":
+        targets.check("3%, found in 99", scores[0].found, is_met=scores[0].found >= 99)
+    if name == "one-case":
+        targets.check("one case, under 15 s", f"{seconds:.1f} s", is_met=seconds < 15)
+    else:
+        share = release and seconds / release.seconds
+        measured = f"{share:.2f}" if share else "not measured"
+        targets.check(
+            f"{name}, a quarter of the release's time", measured, is_met=share and share <= 0.25
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
+    parser.add_argument("--runs", type=int, default=10, help="of identical and one-case")
+    parser.add_argument("--beside", nargs="*", default=["release", "Timer", "asv"])
+    options, targets = parser.parse_args(), Targets()
+    print("| Truth | Tool | False verdicts | Same | Found | Median error | Took |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        installs = [install_torch(Path(folder, name)) for name in ("a", "a-much-longer-name/venv")]
+        for name in options.scenarios:
+            runs = options.runs if name in ("identical", "one-case") else 1
+            scores = [measure(name, "sweep", installs) for _ in range(runs)]
+            others = {tool: measure(name, tool, installs) for tool in options.beside}
+            check(targets, name, scores, others.get("release"))
+    targets.exit()
 
 
 if __name__ == "__main__":
-    print(f"{len(OPERATIONS) * len(SIZES)} cases on {len(os.sched_getaffinity(0))} CPUs\n")
-    print(
-        "| Truth | Tool | False verdicts | Found | Median estimate | Median error | Trials | Took |"
-    )
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
-    for scenario in sys.argv[1:] or SCENARIOS:
-        report(scenario, "sweep", with_sweep)
-        report(scenario, "Timer", with_timer)
-        if scenario in ("identical", "5%"):
-            report(scenario, "asv", with_asv)
+    main()

@@ -34,10 +34,17 @@ class Asv:
         return commit
 
     def compare(self, before, after):
-        """Each benchmark's mark (`+` slower, `-` faster) and ratio."""
+        """Each benchmark's one param, its mark (`+` slower, `-` faster) and its ratio."""
         table = self._asv("compare", before, after, "--factor=1.02")
         rows = [line.split("|") for line in table.splitlines() if "suite." in line]
-        return [(cells[1].strip(), float(cells[4].strip(" ~"))) for cells in rows]
+        return [
+            (
+                int(cells[5].partition("(")[2].partition(")")[0]),
+                cells[1].strip(),
+                float(cells[4].strip(" ~")),
+            )
+            for cells in rows
+        ]
 
     def _asv(self, *arguments, **env):
         return self._call(*self._prefix, sys.executable, "-m", "asv", *arguments, **env)

@@ -1,6 +1,6 @@
 """What one more isolated trial costs on one core, beside a bare fork and other tools.
 
-python -m tests.performance.trial_cost
+python -m tests.performance.trial_cost [--without-rivals]
 
 A shared machine's speed moves, so each turn is set against the bare forks just before and after it.
 """
@@ -14,13 +14,15 @@ import time
 from pathlib import Path
 
 from orchestrator.cluster.private_ray import loopback_environment
+from tests.performance.release import released_project
 from tests.performance.rivals import Asv
+from tests.performance.targets import Targets
 from tests.support.project import Project
 
 ONE_CORE = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
 TRIALS = 300
 TURNS = 7
-TURNS_OF_RIVALS = 3
+TURNS_OF_RIVALS = 0 if "--without-rivals" in sys.argv else 3
 
 BENCHMARK = """
 import torch
@@ -87,9 +89,9 @@ def script(folder, code, env=None):
     return float(subprocess.check_output(command, env=env, text=True).split()[-1])
 
 
-def sweep(folder, *options):
+def sweep(folder, *options, make_project=Project):
     """From the first trial's start to the merged dataset, so start-up's own noise is left out."""
-    project = Project(folder)
+    project = make_project(folder)
     cases = [{"grid": {"index": list(range(TRIALS))}}]
     project.define(BENCHMARK, {"min_time": 0}, cases=cases)
     project.submit(*options, prefix=ONE_CORE)
@@ -112,6 +114,7 @@ def asv(folder):
 METHODS = {
     "sweep": sweep,
     "sweep, through Ray": lambda folder: sweep(folder, "--address", "local"),
+    "sweep, the release": lambda folder: sweep(folder, make_project=released_project),
     "asv's fork server": asv,
     "pyperf": lambda folder: script(folder, PYPERF),
     "A Ray task in a fresh worker": lambda folder: script(
@@ -141,13 +144,18 @@ def main():
     print("| Method | One more trial | Over a bare fork | In single turns | Over sweep |")
     print("|---|--:|--:|--:|--:|")
     print(f"| A bare fork and the same call | {statistics.median(forks) * 1e3:.1f} ms | | | |")
-    for name, each in ratios.items():
+    for name, each in filter(lambda item: item[1], ratios.items()):
         ratio = statistics.median(each)
         print(
             f"| {name} | {statistics.median(costs[name]) * 1e3:,.1f} ms | {ratio:.2f} "
             f"| {min(each):.2f} to {max(each):.2f} "
             f"| {ratio / statistics.median(ratios['sweep']):.2f} |"
         )
+    targets = Targets()
+    for name, most in (("sweep", 1.2), ("sweep, through Ray", 1.5)):
+        ratio = statistics.median(ratios[name])
+        targets.check(f"{name}, {most} times a bare fork", f"{ratio:.2f}", is_met=ratio <= most)
+    targets.exit()
 
 
 if __name__ == "__main__":
