@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,11 +31,12 @@ from tests.support.project import Project, finish
 MARGIN = 1.02
 
 
-class Scenario(NamedTuple):
+@dataclass
+class Scenario:
     cases: list
-    before: dict = {}  # each arm's params
-    after: dict = {}
-    env: dict = {}  # of the second arm
+    before: dict = field(default_factory=dict)  # each arm's params
+    after: dict = field(default_factory=dict)
+    env: dict = field(default_factory=dict)  # of the second arm
     is_loaded: bool = False
 
     def truth(self, case):
@@ -179,10 +181,8 @@ def measure(name, tool, installs):
     )
     same = f"{score.same} of {len(others)}" if others and tool in ("sweep", "release") else ""
     found = f"{score.found} of {len(slowed)}" if slowed else ""
-    print(
-        f"| {name} | {tool} | {score.false} | {same} | {found} | {score.error:.2%} | {seconds:.0f} s |",
-        flush=True,
-    )
+    cells = [name, tool, score.false, same, found, f"{score.error:.2%}", f"{seconds:.0f} s"]
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
     return score
 
 
