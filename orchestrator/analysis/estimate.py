@@ -16,7 +16,7 @@ from orchestrator.model.row import Row
 ERROR_RATE = 0.05
 _LOOK_GROWTH = 1.6
 _ROUNDS_PER_TRIM = 10
-_LEAST_HIDDEN, _HIDDEN_RISK = math.log(1.05), 0.005
+_LEAST_HIDDEN, _HIDDEN_RISK = math.log(1.05), 0.03
 
 
 def plan_looks(rounds: int, max_rounds: int) -> tuple[int, ...]:
@@ -32,7 +32,7 @@ def is_timed(row: Row) -> bool:
 
 
 def round_log_ratios(baseline: Row, new: Row) -> tuple[float, float]:
-    """Returns one round's log ratio by its median pair of blocks, and by its total time.
+    """Returns one round's log ratio by its median pair of blocks, and by the arms' mean times.
 
     Blocks timed side by side share their noise, which cancels.
     """
@@ -40,19 +40,20 @@ def round_log_ratios(baseline: Row, new: Row) -> tuple[float, float]:
         before, after = np.asarray(baseline["samples_s"]), np.asarray(new["samples_s"])
         if len(before) == len(after) > 0 and min(before.min(), after.min()) > 0:
             median = float(np.median(np.log(after) - np.log(before)))
-            return median, math.log(after.sum()) - math.log(before.sum())
+            old, now = baseline.get("quiet_s"), new.get("quiet_s")
+            return median, math.log(now) - math.log(old) if old and now else median
     log_ratio = math.log(new["median_s"]) - math.log(baseline["median_s"])
     return log_ratio, log_ratio
 
 
-def choose_log_ratios(medians: Sequence[float], totals: Sequence[float]) -> Sequence[float]:
+def choose_log_ratios(medians: Sequence[float], means: Sequence[float]) -> Sequence[float]:
     """Returns the medians, which are far steadier, unless they hide slow calls of one arm.
 
     The machine's interruptions fall on either arm by chance. A call's own do so in every round.
     """
-    hidden = estimate_mean([total - median for median, total in zip(medians, totals, strict=True)])
+    hidden = estimate_mean([mean - median for median, mean in zip(medians, means, strict=True)])
     is_real = abs(hidden.log_ratio) > _LEAST_HIDDEN and hidden.p_value < _HIDDEN_RISK
-    return totals if is_real else medians
+    return means if is_real else medians
 
 
 def estimate_paired(log_ratios: Sequence[float], look_count: int) -> Estimate:

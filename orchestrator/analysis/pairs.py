@@ -42,9 +42,15 @@ class Pair:
     def has_failed(self) -> bool:
         return bool(self.baseline.failure or self.new.failure)
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether both sides have enough steady times. It takes two to know their noise."""
+        sides = self.baseline, self.new
+        return all(len(side.times(steady=True)) >= min(2, len(side.timed)) for side in sides)
+
     def times(self) -> tuple[dict[int, float], dict[int, float]]:
-        """Returns each side's times by round: steady ones if both have any, and else medians."""
-        steady = bool(self.baseline.times(steady=True) and self.new.times(steady=True))
+        """Returns each side's times by round: steady ones, or else medians."""
+        steady = self.is_steady
         return self.baseline.times(steady=steady), self.new.times(steady=steady)
 
 
@@ -121,7 +127,7 @@ def _result(arm_pairs: ArmPairs, pair: Pair, threshold: float, margin: float) ->
         return _unmeasured(arm_pairs, pair)
     sides = pair.baseline.timed.values(), pair.new.timed.values()
     baseline_s, new_s = map(steady_time, sides)
-    if not (baseline_s and new_s):
+    if not (baseline_s and new_s and pair.is_steady):
         baseline_s, new_s = (statistics.median(row["median_s"] for row in side) for side in sides)
     flags = {flag for side in sides for flag in usual_flags(side)}
     return CaseResult(

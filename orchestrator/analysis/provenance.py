@@ -33,7 +33,7 @@ def warn_of_sequential_pairs(compared: Iterable[ArmPairs]) -> Iterator[str]:
     if cases := _cases_where(is_sequential, compared):
         yield (
             f"The arms of {plural(len(cases), 'case')} ran back to back rather than interleaved, "
-            "which cancels less noise."
+            "which cancels less noise. Arms do so if they have workers, or do not fit together."
         )
 
 

@@ -17,6 +17,7 @@ _COLUMNS = (
     *("status", "message", "median_s", "pairing", "flags", "timer", "device_method"),
     *INSTALLATION_COLUMNS,
 )
+_IF_PRESENT = {"steady_s", "quiet_s", "quiet_share"}
 
 
 class Trial(Row, total=False):
@@ -95,7 +96,10 @@ def _read_rows(table: pa.Table) -> Iterator[Trial]:
         samples, inputs = batch["samples_s"], batch["inputs"]
         values = samples.values.to_numpy(zero_copy_only=False)
         offsets = samples.offsets.to_pylist()
-        columns = [*_COLUMNS, *{"steady_s", "quiet_share"}.intersection(batch.column_names)]
+        columns = [
+            *_COLUMNS,
+            *_IF_PRESENT.intersection(batch.column_names),
+        ]
         for index, row in enumerate(batch.select(columns).to_pylist()):
             row["samples_s"] = values[offsets[index] : offsets[index + 1]]
             row["inputs_at"] = (inputs, index)

@@ -12,7 +12,6 @@ from orchestrator.history.detection.changes import Detection, find_changes
 from orchestrator.history.model import Series
 
 _RUNS_TO_SWITCH = 3  # It takes about this many steady times to tell a change from noise.
-_RUNS_OF_OVERLAP = 10  # A change that began before the switch may show only after it.
 
 
 def search(
@@ -20,15 +19,11 @@ def search(
 ) -> list[Detection]:
     medians = np.array([each.medians for each in series])
     steadies = np.array([each.steadies for each in series])
-    is_known = np.isfinite(steadies)
-    earlier = is_known.cumsum(axis=1) - is_known  # how many steady times come before each run
-    medians[earlier >= _RUNS_TO_SWITCH + _RUNS_OF_OVERLAP] = np.nan
     by_median, by_steady = (
         find_changes(seconds, is_new_build=is_new_build, margins=margins)
         for seconds in (medians, steadies)
     )
-    early = [each for each in by_median if earlier[each.series, each.began] < _RUNS_TO_SWITCH]
-    usable = [each for each in early if not _is_denied(each, steadies[each.series])]
+    usable = [each for each in by_median if _needs_medians(each, steadies[each.series])]
     # Both may find one change. The first to do so reports it, and on a tie the steady times do.
     kept: dict[tuple[int, bool], list[tuple[Detection, bool]]] = {}
     both = [*((each, True) for each in by_steady), *((each, False) for each in usable)]
@@ -39,10 +34,11 @@ def search(
     return [each for alike in kept.values() for each, _ in alike]
 
 
-def _is_denied(detection: Detection, steadies: NDArray[np.float64]) -> bool:
-    """Says whether both sides have steady times, and those show under half of the change."""
+def _needs_medians(detection: Detection, steadies: NDArray[np.float64]) -> bool:
+    """Says whether the steady times are too few to find this change, and do not deny it."""
     sides = steadies[: detection.began], steadies[detection.began : detection.found + 1]
     before, after = (side[np.isfinite(side)] for side in sides)
     if not (len(before) and len(after)):
-        return False
-    return bool(np.log(np.median(after) / before[-1]) / detection.estimate.log_ratio < 0.5)
+        return True
+    share_shown = np.log(np.median(after) / before[-1]) / detection.estimate.log_ratio
+    return len(before) < _RUNS_TO_SWITCH and bool(share_shown > 0.5)

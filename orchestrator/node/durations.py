@@ -46,10 +46,10 @@ def time_in_turns(config: AgentConfig, settings: Settings, rows: Sequence[Reply]
 def settling_time(config: AgentConfig, task: Task, rows: Sequence[Reply]) -> float:
     """Returns how long to watch for a slow start. Only a case's first round does.
 
-    Arms that are equally quick from the start are spared, since a slow start cancels in the ratio.
+    Arms that start equally quick get less, since a slow start that they share cancels.
     """
+    if task.round or not config.watches_start:
+        return 0.0
     times = [row["call_s"] for row in rows if "call_s" in row]
     are_alike = len(times) > 1 and max(times) < _UNLIKE * min(times)
-    if task.round or are_alike or not config.watches_start:
-        return 0.0
-    return min(_SETTLING_S, config.timeout / 50)
+    return min(_SETTLING_S / 2 if are_alike else _SETTLING_S, config.timeout / 50)

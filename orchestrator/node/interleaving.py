@@ -17,6 +17,7 @@ from sweeps.harness.protocol import MOST_BLOCKS, MOST_CALLS_IN_BLOCK, MOST_STRET
 _ALIKE = 2
 # Beside a longer call, the agent's own work between turns no longer matters.
 _LONGEST_CALL_IN_A_RING_S = 1e-3
+_TURN_OVER_BLOCK = 4  # with the refilling call, and on a busy core
 _LONGEST_REFILLING_CALL_S = 0.05  # Beyond this, what was in the caches no longer matters.
 _REFILL_BYTES_A_SECOND, _CODE_BYTES = 20e9, 2**19
 _NEGLIGIBLE_REFILL = 0.04  # as a share of the call. It falls on every arm.
@@ -77,10 +78,14 @@ def _run_ring(trials: Sequence[Trial], calls: dict[Trial, int], refill: bool, co
                     "take_turns", [take, give], calls=calls[trial], refill=refill, count=count
                 )
             os.write(pipes[-1][1], b".")
+        # The other arms' turns do not count toward a trial's timeout.
+        block_s = max(trial.row["call_s"] * calls[trial] for trial in trials)
+        grace_s = (len(trials) - 1) * _TURN_OVER_BLOCK * block_s * count
         for trial in trials:
-            trial.wait("take_turns", beside=trials)
-    for trial in trials:
-        trial.busy_s += (time.monotonic() - start) / len(trials)
+            trial.wait("take_turns", beside=trials, grace_s=grace_s)
+    charged = [trial for trial in trials if trial.failed] or trials
+    for trial in charged:
+        trial.busy_s += (time.monotonic() - start) / len(charged)
 
 
 def _block_sizes(trials: Sequence[Trial]) -> dict[Trial, int]:

@@ -5,7 +5,7 @@ import hashlib
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 from orchestrator.model.arm import Arm
 from orchestrator.model.case import Case, canonical_json
@@ -130,7 +130,7 @@ class TaskRunner:
             self.resources.memory.watching(trial),
         ):
             trial.row["started_at"] = timestamp_now()
-            trial.step("set_up", request=asdict(request))
+            trial.step("set_up", request=request.to_json())
             yield trial
 
     def _be_alone_if_large(self, case: Case, trials: Sequence[Trial], presence: Presence) -> None:

@@ -82,13 +82,13 @@ class Trial:
         with contextlib.suppress(ConnectionError):  # Its death is reported by the template.
             self._channel.send(message, pipes)
 
-    def wait(self, name: str, beside: Sequence["Trial"] = ()) -> None:
+    def wait(self, name: str, beside: Sequence["Trial"] = (), grace_s: float = 0) -> None:
         """Waits for a step's reply. It also reads the others' output, so that none blocks on it."""
         self._logs = {trial._output: trial for trial in (self, *beside)}
         for output in self._logs:
             self._poll.register(output, select.POLLIN)
         try:
-            reply = self._reply(name, time.monotonic() + self._timeout - self.busy_s)
+            reply = self._reply(name, time.monotonic() + self._timeout - self.busy_s + grace_s)
         finally:
             for output in self._logs.keys() - {self._output}:
                 self._poll.unregister(output)

@@ -18,6 +18,8 @@ def describe_disturbance(cases: pa.Table) -> str | None:
     probed = cases.filter(pc.field("quiet_share").is_valid())
     if not len(probed):
         return None
+    if probed["steady_s"].null_count == len(probed):
+        return "The cores were disturbed throughout, so there are no steady times."
     line = (
         f"The cores were disturbed {1 - pc.mean(probed['quiet_share']).as_py():.0%} of the time, "
         "which steady times leave out"

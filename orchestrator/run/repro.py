@@ -5,7 +5,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.model.arm import Arm
@@ -38,7 +38,7 @@ def reproduce(
         target = replace(config.target, location=arm.binary or config.target.location)
         request = make_request(config, target, case, arm, lease, topology)
         request_path, result_path = scratch / "request.json", scratch / "result.json"
-        request_path.write_text(json.dumps(asdict(request)))
+        request_path.write_text(json.dumps(request.to_json()))
         command = [*wrapper, *harness_command(arm, link_harness(scratch), "repro")]
         environment = trial_environment(arm) | {"TERM": os.environ.get("TERM", "dumb")}
         try:

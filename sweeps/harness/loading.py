@@ -8,7 +8,7 @@ import random
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from sweeps.devices import get_device
@@ -51,7 +51,7 @@ def compiled(path: Path) -> CodeType:
 def build_workload(benchmark: Callable[..., Any], request: Request) -> Workload:
     """Runs the benchmark's set-up."""
     arguments = dict(request.params)
-    if "device" in inspect.signature(benchmark).parameters:
+    if _takes_device(benchmark):
         arguments["device"] = request.device
     built = benchmark(**arguments)
     workload = built if isinstance(built, Workload) else Workload(built)
@@ -64,6 +64,14 @@ def build_workload(benchmark: Callable[..., Any], request: Request) -> Workload:
     if inspect.isgeneratorfunction(call) or inspect.iscoroutinefunction(call):
         raise Failure("calling a generator or async function does no work; return a plain function")
     return workload
+
+
+def _takes_device(benchmark: Callable[..., Any]) -> bool:
+    # In a fresh fork, `inspect.signature` touches enough pages to cost 2% of a short trial.
+    if type(benchmark) is FunctionType and not vars(benchmark):
+        code = benchmark.__code__
+        return "device" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return "device" in inspect.signature(benchmark).parameters
 
 
 def seed_generators(seed: int, device: str = "cpu") -> None:

@@ -78,6 +78,9 @@ class Request:
     collectors: Sequence[str] = DEFAULT_COLLECTORS
     layout: int | None = None  # With arms: a seed that they share, which picks their addresses.
 
+    def to_json(self) -> Message:
+        return {**vars(self), "target": vars(self.target), "settings": vars(self.settings)}
+
     @classmethod
     def from_json(cls, fields: Message) -> Request:
         nested = {"target": Target(**fields["target"]), "settings": Settings(**fields["settings"])}

@@ -47,7 +47,7 @@ class Stopwatch:
         )
         self._device: DeviceClock | None = None
         self._wall_s = 0.0
-        self._chance = random.Random(request.layout)  # the same in every arm
+        self._chance = random.Random(request.layout or 0)  # the same in every arm
         self.blocks: Blocks = self._wall
 
     def warm_up(self) -> Reply:

@@ -21,6 +21,7 @@ from sweeps.harness.loading import load_benchmark
 from sweeps.harness.measurement import Measurement
 from sweeps.harness.probe import probe
 from sweeps.harness.protocol import Channel, Message, Reply, Request, Steps, Target
+from sweeps.harness.tensors import named_tensors
 from sweeps.workload import Skip
 
 # The exit code of a trial that has no descendants, which spares the template a search for them.
@@ -36,6 +37,8 @@ def prepare_for_forks() -> None:
         importlib.import_module("numpy.random")  # It loads lazily, and would escape seeding.
     for name in DEVICES:
         get_device(name)
+    # This fills the caches of `isinstance`, which are slow to fill in each fork.
+    list(named_tensors([None, {}, (), 0, 0.0, "", prepare_for_forks]))
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)  # The agent asks where a trial hangs before killing it.
 

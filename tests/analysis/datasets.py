@@ -30,6 +30,7 @@ SCHEMA = pa.schema(
         ("threads", pa.int32()),
         ("round", pa.int32()),
         ("median_s", pa.float64()),
+        ("quiet_s", pa.float64()),
         ("samples_s", pa.list_(pa.float64())),
         ("flags", pa.list_(pa.string())),
         ("inputs", pa.list_(_INPUT)),

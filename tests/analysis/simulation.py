@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from orchestrator.analysis.stopping import StoppingRule
+from orchestrator.node.quiet_blocks import find_quiet_blocks
 from tests.analysis.datasets import ARMS, compare, trial
 
 ROUNDS, MAX_ROUNDS, MARGIN = 6, 36, 0.02
@@ -36,6 +37,7 @@ NOISES = {
     "heavy tails": _heavy_tails,
     "two peaks": _two_peaks,
     "shared in a round": _shared,
+    "interrupted blocks": _heavy_tails,  # `interrupted_blocks` adds more within a round.
 }
 
 
@@ -46,10 +48,22 @@ def mixed_spreads(case_count):
     return spreads
 
 
-def run_sweep(log_ratios):
+def interrupted_blocks(rng, ratio):
+    """Each arm's row. They share the core's state, and unseen interruptions hit either."""
+    state = np.repeat(rng.choice([1, 1.6], 10), 10)
+    interruptions = 1 + (rng.random((2, 100)) < 0.02) * rng.pareto(1.5, (2, 100)) * 3
+    both = state * interruptions * np.exp(rng.normal(0, 0.02, (2, 100))) * [[1], [ratio]]
+    common = {"probes": state.tolist(), "waits_s": [0] * 100, "calls_per_block": 1}
+    for samples in both.tolist():
+        _, columns = find_quiet_blocks({"samples_s": samples, **common})
+        yield {"pairing": "interleaved", "samples_s": samples, **columns}
+
+
+def run_sweep(log_ratios, has_blocks=False):
     """The rows that a scheduler would store, given each case's log ratio in every round."""
     rule = StoppingRule(ROUNDS, MAX_ROUNDS, MARGIN, len(log_ratios))
     shuffler = np.random.default_rng(0)
+    blocks = np.random.default_rng(abs(hash(log_ratios.sum())))
     ratios = np.exp(log_ratios).tolist()
     rows, running, index = [], list(range(len(ratios))), 0
     while running:
@@ -60,6 +74,9 @@ def run_sweep(log_ratios):
                 trial(str(case), arm, index, time, pairing="sequential")
                 for arm, time in zip(ARMS, times, strict=True)
             ]
+            if has_blocks:
+                for row, new in zip(finished, interrupted_blocks(blocks, times[1]), strict=True):
+                    row |= new
             rows += finished
             if rule.record(str(case), finished):
                 undecided.append(case)
@@ -88,7 +105,7 @@ def simulate(noise, true_ratios, spreads, sweeps, seed=0):
     figures = []
     for _ in range(sweeps):
         scatter = spreads[:, None] * NOISES[noise](rng, (len(spreads), MAX_ROUNDS))
-        rows = run_sweep(np.log(true_ratios)[:, None] + scatter)
+        rows = run_sweep(np.log(true_ratios)[:, None] + scatter, noise == "interrupted blocks")
         figures.append(_score(compare(rows).arms[0], true_ratios))
     return Figures(*np.mean(figures, axis=0).tolist())
 

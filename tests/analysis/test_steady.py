@@ -45,6 +45,24 @@ def test_a_calls_own_slow_moments_count(nights):
     assert row["steady_s"] == pytest.approx(1.9)
 
 
+def test_slow_moments_count_even_if_every_one_was_interrupted():
+    is_slow = [index % 10 == 0 for index in range(100)]
+    reply = {"probes": [QUIET] * 100, "waits_s": [3.0 * each for each in is_slow]}
+    reply |= {"samples_s": [1.0 + 12 * each for each in is_slow], "calls_per_block": 1}
+    assert finish_row(reply)["quiet_s"] == pytest.approx(1.9)
+
+
+def test_a_single_pause_does_not_count(nights):
+    [row] = summary(nights, [measured(case(), 0, own=lambda index: 500 if index == 7 else 1)])
+    assert row["steady_s"] == 1
+
+
+def test_one_quiet_round_leaves_two_runs_to_their_medians(nights):
+    old = nights.write([measured(case(), 100 * bool(at), at) for at in range(6)])
+    new = nights.write([measured(case(), 60, at, own=lambda _: 3) for at in range(6)])
+    assert compare_stored([old, new]).arms[0].results[0].verdict == "slower"
+
+
 def test_a_call_that_is_itself_noisy_is_still_flagged(nights):
     [row] = summary(nights, [measured(case(), 50, own=lambda index: 1 + index % 2)])
     assert row["flags"] == ["noisy"]
@@ -104,3 +122,10 @@ def test_a_step_near_the_switch_is_found_once(nights, nights_after_the_switch):
     [change] = history.changes
     assert change.began is history.runs[-6]
     assert change.estimate.ratio == pytest.approx(1.3, abs=0.05)
+
+
+def test_a_step_is_found_in_the_medians_once_steady_times_stop(nights):
+    add_nights(nights, 20, 1.5, 1.0)
+    add_nights(nights, 3, 1.5, slow=2)
+    [change] = nights.read().changes
+    assert change.estimate.ratio == pytest.approx(2, abs=0.1)

@@ -93,7 +93,7 @@ json:
   logs: [case_id, params, arm, round, node, status, message, log]
   compare: [case_id, params, device, threads, arm, hardware, baseline_hardware, ratio, ci_low,
             ci_high, verdict]
-  series: [case_id, params, device, threads, hardware, arm, median_s, changes]
+  series: [case_id, params, device, threads, hardware, arm, median_s, steady_s, changes]
   change: [kind, direction, ratio, ci_low, ci_high, unpaired_ratio, standing, before_run_id,
            began_run_id, found_run_id, rerun_id]
   bisect_run: [run_id, before, after, cases]
@@ -126,6 +126,7 @@ spec:
     seed: 0
     devices: [cpu]
     threads: [1]
+    cores: null
     python: null
     prepare: null
     env: {}

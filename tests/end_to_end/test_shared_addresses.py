@@ -117,3 +117,11 @@ def test_an_arm_that_fails_in_its_turn_takes_no_other_with_it(project):
     for fault, rows in project.rows_by("fault").items():
         assert [row["status"] for row in rows[:3]] == ["ok", outcomes[fault], "ok"], fault
         assert len({len(row["samples_s"]) for row in rows[:3] if row["status"] == "ok"}) == 1
+
+
+def test_the_other_arms_turns_do_not_count_toward_a_timeout(project):
+    measure = {"max_rounds": 1, "min_time": 1, "timeout": 6}
+    arms = {name: {"env": {"NAME": name}} for name in "abcdef"}
+    project.define("import time\ndef bench(): return lambda: time.sleep(1e-4)", measure, arms=arms)
+    project.submit()
+    assert {row["status"] for row in project.rows()} == {"ok"}

@@ -103,11 +103,19 @@ def test_a_slow_start_in_one_arm_is_no_slowdown(tmp_path):
     assert project.json("compare")[0]["ratio"] == pytest.approx(1, abs=0.05)
 
 
+def test_an_arm_that_starts_like_the_other_and_then_gets_quicker_is_faster(tmp_path):
+    arms = {"old": {"params": {"slow_for": 1000}}, "new": {"params": {"slow_for": 0.06}}}
+    code = SLOW_START.replace("time.perf_counter() - began[0]", "len(began) * kind")
+    project = submit(tmp_path, code, [0.0001], {"rounds": 3, "max_rounds": 3}, arms=arms)
+    assert project.json("compare")[0]["ratio"] == pytest.approx(0.8, abs=0.05)
+
+
 LAZY = """
     import concurrent.futures, functools, itertools, time, torch
 
     def bench(kind):
         xs, pool = [torch.randn(8, 8)] * 3, concurrent.futures.ThreadPoolExecutor(1)
+        count = itertools.count()
         def waited():
             future = pool.submit(int)
             future.result()
@@ -121,6 +129,10 @@ LAZY = """
             "torch future": torch.futures.Future,
             "lambda": lambda: lambda: xs[0] @ xs[0],
             "partial": lambda: functools.partial(torch.matmul, *xs[:2]),
+            "nested": lambda: (xs[0], {"a": [map(torch.sin, xs)]}),
+            "functions": lambda: [x.sin for x in xs],
+            "ok: reversed": lambda: reversed([x.sin() for x in xs]),
+            "ok: state": lambda: (next(count), count),
             "ok: waited": waited,
             "ok: module": lambda: torch.nn.Linear(2, 2),
             "ok: vjp": lambda: torch.func.vjp(torch.sin, xs[0]),
@@ -132,12 +144,13 @@ LAZY = """
 
 def test_a_call_that_returns_before_its_work_is_done_is_an_error(tmp_path):
     errors = {
-        **dict.fromkeys(["map", "chain"], "lazy iterator"),
+        **dict.fromkeys(["map", "chain", "nested"], "lazy iterator"),
         **dict.fromkeys(["future", "futures", "torch future"], "future that has not finished"),
-        **dict.fromkeys(["lambda", "partial"], "without calling it"),
+        **dict.fromkeys(["lambda", "partial", "functions"], "without calling it"),
         "generators": "generator",
     }
-    fine = [f"ok: {kind}" for kind in ("waited", "module", "vjp", "done list", "nothing")]
+    kinds = ("waited", "module", "vjp", "done list", "nothing", "reversed", "state")
+    fine = [f"ok: {kind}" for kind in kinds]
     cases = shown(submit(tmp_path, LAZY, [*errors, *fine], {"min_time": 0}, expect=1))
     assert {kind: cases[kind]["status"] for kind in fine} == dict.fromkeys(fine, "ok")
     for kind, words in errors.items():
