@@ -13,7 +13,7 @@ class Task:
     hardware: str
     round: int
     least_cores: int = 1  # the spec's `cores`
-    settled_s: float = 0.0  # how long its call took to reach its speed in the first round
+    settled_s: float = 0.0  # how long its call took to reach its speed when last watched
 
     @property
     def cores(self) -> int:

@@ -32,7 +32,9 @@ def trial_settings(config: AgentConfig, task: Task, *, interleaved: bool) -> Set
             min_time=_SHORT_MIN_TIME if config.chooses_min_time else settings.min_time,
             warmup=_SHORT_WARMUP if config.chooses_warmup else settings.warmup,
         )
-    return replace(settings, warmup=max(settings.warmup, _SETTLING_MARGIN * task.settled_s))
+    if task.round > 1:
+        return replace(settings, warmup=max(settings.warmup, _SETTLING_MARGIN * task.settled_s))
+    return settings
 
 
 def time_in_turns(config: AgentConfig, settings: Settings, rows: Sequence[Reply]) -> float:
@@ -44,11 +46,12 @@ def time_in_turns(config: AgentConfig, settings: Settings, rows: Sequence[Reply]
 
 
 def settling_time(config: AgentConfig, task: Task, rows: Sequence[Reply]) -> float:
-    """Returns how long to watch for a slow start. Only a case's first round does.
+    """Returns how long to watch for a slow start.
 
+    A case's first round does. If it saw one, so does the second, since a busy core can mimic one.
     Arms that start equally quick get less, since a slow start that they share cancels.
     """
-    if task.round or not config.watches_start:
+    if task.round > bool(task.settled_s) or not config.watches_start:
         return 0.0
     times = [row["call_s"] for row in rows if "call_s" in row]
     are_alike = len(times) > 1 and max(times) < _UNLIKE * min(times)

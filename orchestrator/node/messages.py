@@ -30,7 +30,7 @@ class AgentConfig:
     # Where these are true, `settings` has the usual value, and short calls may get less.
     chooses_min_time: bool
     chooses_warmup: bool
-    watches_start: bool  # for a slow start, in each case's first round
+    watches_start: bool  # for a slow start, in each case's first rounds
     timeout: float
     seed: int
     accelerators: list[str]  # the spec's devices, other than the CPU

@@ -9,8 +9,7 @@ from orchestrator.node.quiet_blocks import find_quiet_blocks
 
 _TIMES = ("settled_s", "samples_s", "first_call_s", "calls_per_block", "wall_s", "device_s")
 _HEAD_BYTES, _TAIL_BYTES = 2 * 1024, 8 * 1024  # of a log
-_NOISY_SPREAD = 0.10
-_UNSETTLED_DRIFT = 0.10
+_DOUBTFUL, _BEYOND_A_BUSY_CORE = 1.1, 2.1  # ratios of two times
 _LEAST_FOR_DRIFT = 6
 _DISTURBED_SHARE = 0.05
 _STEAL_TICK_S = 0.01  # One tick may be only the rounding of the kernel's counter.
@@ -37,28 +36,34 @@ def _is_disturbed(row: Row) -> bool:
 
 
 def summarise_samples(samples: Sequence[float], quiet: Sequence[float] | None = None) -> Row:
-    """Returns the median and spread of all samples, and flags from the quiet ones if given."""
-    judged = samples if quiet is None else quiet
-    flags = []
-    if len(judged) > 1 and _interquartile_range(judged) > _NOISY_SPREAD * statistics.median(judged):
-        flags.append("noisy")
-    if len(judged) >= _LEAST_FOR_DRIFT:
-        third = len(judged) // 3
-        drift = statistics.median(judged[:third]) - statistics.median(judged[-third:])
-        if abs(drift) > _UNSETTLED_DRIFT * statistics.median(judged):
-            flags.append("unsettled")
-    spread = _interquartile_range(samples) if len(samples) > 1 else None
+    """Returns the median and spread of all samples, and their flags.
+
+    Given the quiet samples, it flags the others only for what a busy core cannot account for.
+    """
+    flags = _flags(samples, _DOUBTFUL)
+    if quiet is not None:
+        flags = _flags(quiet, _DOUBTFUL) | _flags(samples, _BEYOND_A_BUSY_CORE)
     return {
         "median_s": statistics.median(samples),
         "min_s": min(samples),
-        "iqr_s": spread,
-        "flags": flags,
+        "iqr_s": _quartiles(samples)[1] - _quartiles(samples)[0] if len(samples) > 1 else None,
+        "flags": sorted(flags),
     }
 
 
-def _interquartile_range(samples: Sequence[float]) -> float:
+def _flags(samples: Sequence[float], most_ratio: float) -> set[str]:
+    pairs = {}
+    if len(samples) > 1:
+        pairs["noisy"] = _quartiles(samples)
+    if len(samples) >= _LEAST_FOR_DRIFT:
+        third = len(samples) // 3
+        pairs["unsettled"] = statistics.median(samples[:third]), statistics.median(samples[-third:])
+    return {flag for flag, pair in pairs.items() if max(pair) > most_ratio * min(pair)}
+
+
+def _quartiles(samples: Sequence[float]) -> tuple[float, float]:
     lower, _, upper = statistics.quantiles(samples, n=4, method="inclusive")
-    return upper - lower
+    return lower, upper
 
 
 class BoundedLog:

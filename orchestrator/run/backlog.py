@@ -59,7 +59,7 @@ class CaseProgress:
     took_s: float = field(default=0.0, compare=False)  # in its latest round
     cost_s: float = field(default=0.0, compare=False)  # `took_s`, in core-seconds
     expected_rounds: int = field(default=0, compare=False)
-    settled_s: float = field(default=0.0, compare=False)  # in its first round
+    settled_s: float = field(default=0.0, compare=False)  # as last watched
     # A very long case's rounds overlap. They share this, which has all but the earliest of them.
     early: "dict[int, CaseProgress] | None" = field(default=None, compare=False)
     rows: Sequence[Row] = field(default=(), compare=False)  # of an early round that has ended
@@ -228,9 +228,8 @@ class Backlog:
             progress.hardware = rows[0]["hardware"]
             progress.build = builds_key(rows)
             progress.faults = 0
-            progress.settled_s = max(
-                progress.settled_s, *(row.get("settled_s") or 0 for row in rows)
-            )
+            if watched := [row["settled_s"] for row in rows if "settled_s" in row]:
+                progress.settled_s = max(watched)
             return True
         self.outcomes["failed" if status in FAILURES else status] += 1
         return False

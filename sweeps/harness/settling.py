@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from sweeps.harness.disturbance import Watch
 
 _SETTLED = 1.08  # times the quickest block
-_SLOWER = 1.05
+_SLOWER, _CLEARLY_SLOWER = 1.05, 1.12
+_BLOCKS_TO_TRUST_PROBES = 50
 _SAME_PROBE = 0.95
 _MOST_STRETCH = 8
 
@@ -17,17 +18,18 @@ def settle(watch: Watch, seconds: float, clock: Callable[[], float] = time.perf_
 
     Returns how long they took to reach their speed.
     """
-    start, until, settled = clock(), seconds, 0.0
+    start, until, waited = clock(), seconds, 0.0
     began: list[float] = []
-    while clock() - start < until <= _MOST_STRETCH * seconds:
-        while (elapsed := clock() - start) < until:
-            began.append(elapsed)
+    while True:
+        # Time that other processes took does not count, since the call made no progress in it.
+        while not began or clock() - start - waited < until:
+            began.append(clock() - start)
             watch.block()
+            waited += watch.waits[-1]
         count = count_slow_blocks(watch.samples, watch.probes)
-        settled = began[count] if count else 0.0
-        if settled > 0.8 * until:
-            until *= 2
-    return settled
+        until *= 2
+        if count < 0.8 * len(began) or until > _MOST_STRETCH * seconds:
+            return began[count] if count else 0.0
 
 
 def count_slow_blocks(samples: Sequence[float], probes: Sequence[float]) -> int:
@@ -36,7 +38,7 @@ def count_slow_blocks(samples: Sequence[float], probes: Sequence[float]) -> int:
     count = next(index for index, sample in enumerate(samples) if sample <= limit)
     early = count // 2 + 1
     quietest = _SAME_PROBE * min(probes[:early])
-    later = [
-        s for s, probe in zip(samples[count:], probes[count:], strict=True) if probe >= quietest
-    ]
-    return count if later and min(samples[:early]) > _SLOWER * statistics.median(later) else 0
+    alike = [s for s, p in zip(samples[count:], probes[count:], strict=True) if p >= quietest]
+    if len(samples) < _BLOCKS_TO_TRUST_PROBES:
+        return count if min(samples[:early]) > _CLEARLY_SLOWER * min(samples) else 0
+    return count if alike and min(samples[:early]) > _SLOWER * statistics.median(alike) else 0

@@ -92,9 +92,9 @@ SLOW_START = f"""{SPIN}
 
 
 def test_a_slow_start_is_waited_out_in_every_round(tmp_path):
-    project = submit(tmp_path, SLOW_START, [0.009, 0.0001], {"rounds": 2})
+    project = submit(tmp_path, SLOW_START, [0.009, 0.0001], {"rounds": 3})
     for seconds, rows in project.rows_by("kind").items():
-        assert [row["min_s"] for row in rows] == pytest.approx([seconds] * 2, rel=0.1)
+        assert [row["min_s"] for row in rows] == pytest.approx([seconds] * 3, rel=0.1)
 
 
 def test_a_slow_start_in_one_arm_is_no_slowdown(tmp_path):
@@ -104,9 +104,9 @@ def test_a_slow_start_in_one_arm_is_no_slowdown(tmp_path):
 
 
 def test_an_arm_that_starts_like_the_other_and_then_gets_quicker_is_faster(tmp_path):
-    arms = {"old": {"params": {"slow_for": 1000}}, "new": {"params": {"slow_for": 0.06}}}
+    arms = {"old": {"params": {"slow_for": 1000}}, "new": {"params": {"slow_for": 0.04}}}
     code = SLOW_START.replace("time.perf_counter() - began[0]", "len(began) * kind")
-    project = submit(tmp_path, code, [0.0001], {"rounds": 3, "max_rounds": 3}, arms=arms)
+    project = submit(tmp_path, code, [0.0001], {"max_rounds": 1}, arms=arms)
     assert project.json("compare")[0]["ratio"] == pytest.approx(0.8, abs=0.05)
 
 

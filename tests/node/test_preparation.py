@@ -57,7 +57,7 @@ def test_a_host_runs_the_command_once_for_each_scope(project, monkeypatch):
     assert (project.folder / "count").read_text() == "\n"
     monkeypatch.setenv("SWEEP_PREPARE_SCOPE", "night")
     config = config_of(project, command)
-    assert config.prepare.scope == "night"
+    assert config.prepare_scope == "night"
     outcomes(config)
     outcomes(replace(config, seed=1))
     assert (project.folder / "count").read_text() == "\n\n"

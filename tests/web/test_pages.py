@@ -165,7 +165,7 @@ def test_a_crowded_chart_is_thinned_but_keeps_its_outlier():
     sizes = range(1, 10_001)
     same = {"hardware": "CPU", "arm": "default", "device": "cpu", "threads": 1, "label": ""}
     rows = [
-        {**same, "case_id": f"c{n}", "n": n, "median_s": n * (9 if n == 7777 else 1)} for n in sizes
+        {**same, "case_id": f"c{n}", "n": n, "shown_s": n * (9 if n == 7777 else 1)} for n in sizes
     ]
     [chart] = scatter.charts(pa.Table.from_pylist(rows), "n")
     [(_, points)] = chart["series"]
