@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../docs/spec.schema.json
-# The operations of fft-full.yaml on smaller tensors: about two minutes on two cores.
+# The operations of fft-full.yaml on smaller tensors: about three minutes on two cores.
 name: fft
 benchmark: fft
 cases:

@@ -13,7 +13,7 @@ _SHORT_BLOCK_S = 60e-6
 _SHORT_MIN_TIME = 0.012
 _SHORT_WARMUP = 0.002
 _LEAST_BLOCKS, _MOST_MIN_TIME = 40, 0.3
-_SETTLING_S = 0.2
+SETTLING_S = 0.2
 _SETTLING_MARGIN = 1.5
 _UNLIKE = 1.1
 
@@ -55,4 +55,4 @@ def settling_time(config: AgentConfig, task: Task, rows: Sequence[Reply]) -> flo
         return 0.0
     times = [row["call_s"] for row in rows if "call_s" in row]
     are_alike = len(times) > 1 and max(times) < _UNLIKE * min(times)
-    return min(_SETTLING_S / 2 if are_alike else _SETTLING_S, config.timeout / 50)
+    return min(SETTLING_S / 2 if are_alike else SETTLING_S, config.timeout / 50)

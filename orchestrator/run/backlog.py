@@ -12,6 +12,7 @@ from orchestrator.model.build import builds_key
 from orchestrator.model.case import Case
 from orchestrator.model.row import FAILURES, Row, worst
 from orchestrator.model.task import Offer
+from orchestrator.node.durations import SETTLING_S
 from orchestrator.run.forecast import Forecast, Outlook
 from sweeps.devices import DEVICES
 
@@ -57,7 +58,7 @@ class CaseProgress:
     round: int = field(default=0, compare=False)
     faults: int = field(default=0, compare=False)
     took_s: float = field(default=0.0, compare=False)  # in its latest round
-    cost_s: float = field(default=0.0, compare=False)  # `took_s`, in core-seconds
+    cost_s: float = field(default=0.0, compare=False)  # of a round, in core-seconds
     expected_rounds: int = field(default=0, compare=False)
     settled_s: float = field(default=0.0, compare=False)  # as last watched
     # A very long case's rounds overlap. They share this, which has all but the earliest of them.
@@ -174,7 +175,7 @@ class Backlog:
 
     def advance(self, progress: CaseProgress, rows: Sequence[Row]) -> list[Sequence[Row]]:
         """Returns the rounds to record, in order. An early one waits for those before it."""
-        self.forecast.spend(progress.round, self._cost(progress, rows))
+        self.forecast.spend(progress.round, *self._costs(progress, rows))
         if progress.is_early:
             progress.rows = rows
             return []
@@ -220,7 +221,7 @@ class Backlog:
         self.usual_s += (progress.took_s - self.usual_s) / min(self._timed, _RECENT_TASKS)
         status = worst([row["status"] for row in rows])
         if status == "ok" and self._rule.needs_another(progress.case.case_id, rows):
-            progress.cost_s = self._cost(progress, rows)
+            _, progress.cost_s = self._costs(progress, rows)
             progress.expected_rounds = self._rule.expected(
                 progress.case.case_id, rows[0]["hardware"]
             )
@@ -234,10 +235,13 @@ class Backlog:
         self.outcomes["failed" if status in FAILURES else status] += 1
         return False
 
-    def _cost(self, progress: CaseProgress, rows: Sequence[Row]) -> float:
-        """Returns a round's core-seconds. One that ran alone kept the other cores idle."""
+    def _costs(self, progress: CaseProgress, rows: Sequence[Row]) -> tuple[float, float]:
+        """Returns a round's core-seconds, with and without the watch for a slow start."""
+        # One that ran alone kept the other cores idle.
         cores = self._most_cores if rows[0].get("alone") else progress.need.cores
-        return cores * sum(row.get("duration_s") or 0 for row in rows)
+        seconds = sum(row.get("duration_s") or 0 for row in rows)
+        watch_s = SETTLING_S * ("settled_s" in rows[0])  # Arms mostly get half each.
+        return cores * seconds, cores * max(seconds - watch_s, seconds / 5)
 
     def _open_all_on(self, offer: Offer) -> None:
         # Until a device's first kind of hardware appears, its cases wait with none.

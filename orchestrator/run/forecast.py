@@ -16,10 +16,12 @@ class Forecast:
     def __init__(self) -> None:
         self.round_cost_s = 0.0  # of starting a round's templates on every node
         self._spent_s = 0.0
+        self._recurring_s = 0.0
         self._tasks = 0
         self._rounds_begun: set[int] = set()
         self._known_s = 0.0
         self._unknown_tasks = 0
+        self._unknown_cases = 0
         self._last_rounds: Counter[int] = Counter()
 
     def count(self, case: Outlook, sign: int) -> None:
@@ -27,10 +29,13 @@ class Forecast:
         tasks = sign * max(1, case.last_round - case.round + 1)
         self._known_s += tasks * case.cost_s
         self._unknown_tasks += 0 if case.cost_s else tasks
+        self._unknown_cases += 0 if case.cost_s else sign
         self._last_rounds[case.last_round] += sign
 
-    def spend(self, round_: int, cost_s: float) -> None:
+    def spend(self, round_: int, cost_s: float, recurring_s: float) -> None:
+        """Records a task. `recurring_s` is the part of its cost that later rounds have too."""
         self._spent_s += cost_s
+        self._recurring_s += recurring_s
         self._tasks += 1
         self._rounds_begun.add(round_)
 
@@ -39,7 +44,9 @@ class Forecast:
         if not self._spent_s:
             return None
         rounds_left = max(0, max(+self._last_rounds, default=0) - max(self._rounds_begun))
-        left_s = self._known_s + self._unknown_tasks * self._spent_s / self._tasks
+        first_s = self._unknown_cases * self._spent_s
+        later_s = (self._unknown_tasks - self._unknown_cases) * self._recurring_s
+        left_s = self._known_s + (first_s + later_s) / self._tasks
         # The first round's templates had started before the clock did.
         spent_s = self._spent_s + (len(self._rounds_begun) - 0.5) * self.round_cost_s
         return elapsed_s * (left_s + rounds_left * self.round_cost_s) / spent_s

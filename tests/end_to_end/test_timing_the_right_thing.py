@@ -10,8 +10,8 @@ SPIN = """
     import itertools, time
 
     def spin(seconds):
-        end = time.perf_counter() + seconds
-        while time.perf_counter() < end:
+        end = time.thread_time() + seconds  # so that a busy machine takes none of it
+        while time.thread_time() < end:
             pass
 """
 
@@ -86,15 +86,18 @@ SLOW_START = f"""{SPIN}
         began = []
         def call():
             began.append(began[0] if began else time.perf_counter())
-            spin(kind * (1.25 if time.perf_counter() - began[0] < slow_for else 1))
+            is_slow = time.perf_counter() - began[0] < slow_for
+            print(int(is_slow), end="")
+            spin(kind * (1.25 if is_slow else 1))
         return call
 """
 
 
 def test_a_slow_start_is_waited_out_in_every_round(tmp_path):
     project = submit(tmp_path, SLOW_START, [0.009, 0.0001], {"rounds": 3})
-    for seconds, rows in project.rows_by("kind").items():
-        assert [row["min_s"] for row in rows] == pytest.approx([seconds] * 3, rel=0.1)
+    for row in project.rows():
+        timed_calls = len(row["samples_s"]) * row["calls_per_block"]
+        assert set(row["log"][-timed_calls:]) == {"0"}
 
 
 def test_a_slow_start_in_one_arm_is_no_slowdown(tmp_path):
