@@ -51,7 +51,8 @@ def settling_time(config: AgentConfig, task: Task, rows: Sequence[Reply]) -> flo
     A case's first round does. If it saw one, so does the second, since a busy core can mimic one.
     Arms that start equally quick get less, since a slow start that they share cancels.
     """
-    if task.round > bool(task.settled_s) or not config.watches_start:
+    is_due = task.round == 0 or (task.round == 1 and task.settled_s > 0)
+    if not (is_due and config.watches_start):
         return 0.0
     times = [row["call_s"] for row in rows if "call_s" in row]
     are_alike = len(times) > 1 and max(times) < _UNLIKE * min(times)

@@ -40,15 +40,15 @@ def summarise_samples(samples: Sequence[float], quiet: Sequence[float] | None = 
 
     Given the quiet samples, it flags the others only for what a busy core cannot account for.
     """
-    flags = _flags(samples, _DOUBTFUL)
-    if quiet is not None:
+    if quiet is None:
+        flags = _flags(samples, _DOUBTFUL)
+    else:
         flags = _flags(quiet, _DOUBTFUL) | _flags(samples, _BEYOND_A_BUSY_CORE)
-    return {
-        "median_s": statistics.median(samples),
-        "min_s": min(samples),
-        "iqr_s": _quartiles(samples)[1] - _quartiles(samples)[0] if len(samples) > 1 else None,
-        "flags": sorted(flags),
-    }
+    row: Row = {"median_s": statistics.median(samples), "min_s": min(samples), "iqr_s": None}
+    if len(samples) > 1:
+        lower, upper = _quartiles(samples)
+        row["iqr_s"] = upper - lower
+    return row | {"flags": sorted(flags)}
 
 
 def _flags(samples: Sequence[float], most_ratio: float) -> set[str]:

@@ -55,7 +55,7 @@ class Template:
         arm: Arm,
         preload: Sequence[str],
         cpus: set[int] | None,
-        layout: int | None = None,
+        layout: int | None,
     ) -> None:
         """Starts the process. It is of use after `wait_until_ready`.
 

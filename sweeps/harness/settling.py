@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from sweeps.harness.disturbance import Watch
 
@@ -13,11 +13,12 @@ _SAME_PROBE = 0.95
 _MOST_STRETCH = 8
 
 
-def settle(watch: Watch, seconds: float, clock: Callable[[], float] = time.perf_counter) -> float:
+def settle(watch: Watch, seconds: float) -> float:
     """Runs blocks for `seconds`, and for longer if they have only just got quicker.
 
     Returns how long they took to reach their speed.
     """
+    clock = time.perf_counter
     start, until, waited = clock(), seconds, 0.0
     began: list[float] = []
     while True:
