@@ -1,12 +1,12 @@
 """Defines what the scheduler matches: tasks, and the hardware that nodes offer."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from orchestrator.model.case import Case
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(NamedTuple):
     """One round of one case: a trial for each arm that has not ended."""
 
     case: Case
@@ -34,3 +34,6 @@ class Offer:
     hardware: str
     capacity: int  # cores, or GPUs
     build: str = ""
+
+    def __hash__(self) -> int:  # The scheduler takes a dozen for each task.
+        return hash(self.hardware)

@@ -93,10 +93,12 @@ class CaseProgress:
         )
 
     @property
+    def cores(self) -> int:
+        return max(self.case.threads, self.least_cores)
+
+    @property
     def need(self) -> Need:
-        return Need(
-            self.case.device, max(self.case.threads, self.least_cores), self.hardware, self.build
-        )
+        return Need(self.case.device, self.cores, self.hardware, self.build)
 
 
 class Backlog:
@@ -273,7 +275,7 @@ class Backlog:
         if can_go_on and (change := self.rule.change(progress.case.case_id, rows[0]["hardware"])):
             self.slower += change > 0
             task = progress.task(rows[0]["hardware"] or "")
-            task = replace(task, is_profile=True, watches_again=False)
+            task = task._replace(is_profile=True, watches_again=False)
             call_s = sum(row["median_s"] or 0 for row in rows if row["status"] == "ok")
             self.worst.add(Changed(change, rows[0]["node"], task, progress.took_s, call_s))
         status = worst(["ok", *progress.ended.values()])
@@ -283,7 +285,7 @@ class Backlog:
     def _costs(self, progress: CaseProgress, rows: Sequence[Row]) -> tuple[float, float]:
         """Returns a round's core-seconds, with and without the watch for a slow start."""
         # One that ran alone kept the other cores idle.
-        cores = self._most_cores if rows[0].get("alone") else progress.need.cores
+        cores = self._most_cores if rows[0].get("alone") else progress.cores
         seconds = sum(row.get("duration_s") or 0 for row in rows)
         watch_s = SETTLING_S * ("settled_s" in rows[0])  # Arms mostly get half each.
         return cores * seconds, cores * max(seconds - watch_s, seconds / 5)

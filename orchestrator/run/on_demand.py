@@ -28,7 +28,7 @@ def profile_case(
         node, offer = _choose(pool.start(), task, work.hardware)
         for warning in _differences(work, node, offer):
             on_event(LogLine(warning, is_warning=True))
-        return profile_one(pool, node.node, replace(task, hardware=offer.hardware), on_event)
+        return profile_one(pool, node.node, task._replace(hardware=offer.hardware), on_event)
 
 
 def _choose(nodes: Sequence[Ready], task: Task, hardware: Sequence[str]) -> tuple[Ready, Offer]:
