@@ -72,6 +72,7 @@ class CaseProgress:
     # A very long case's rounds overlap. They share this, which has all but the earliest of them.
     early: "dict[int, CaseProgress] | None" = field(default=None, compare=False)
     rows: Sequence[Row] = field(default=(), compare=False)  # of an early round that has ended
+    is_withdrawn: bool = field(default=False, compare=False)  # an early round of an ended case
 
     @property
     def is_early(self) -> bool:
@@ -199,12 +200,14 @@ class Backlog:
         length = 0
         if progress.took_s > LONG_TASK_S:
             length = 1 + int(4 * math.log2(progress.took_s / LONG_TASK_S))
-        # Each round has its own shuffle. Wide cases go first, since mixed widths leave cores idle,
-        # and of one width the longest, so that those that share a node end together.
+        # Cases go by width, since mixed widths leave cores idle. The first round starts with the
+        # narrow ones, which shows soonest which cases are very long. Later ones go wide first.
+        width = 2**62 - case.threads if progress.round else case.threads
+        # Of one width the longest go first, so that those that share a node end together.
         shuffle = hashlib.sha256(f"{self._seed} {progress.round} {case.case_id}".encode()).digest()
         progress.place = (
             max(0, progress.round - self._lead(progress)).to_bytes(2)
-            + (2**62 - case.threads).to_bytes(8)
+            + width.to_bytes(8)
             + (255 - length).to_bytes(1)
             + shuffle[:8]
         )
@@ -321,8 +324,10 @@ class Backlog:
         return 0 < self.forecast.work_left_s < one_by_one_s * self.cores
 
     def _withdraw_early(self, progress: CaseProgress) -> None:
+        for each in (progress.early or {}).values():
+            each.is_withdrawn = True
         if progress.early and (queue := self.waiting.get(progress.need)):
-            queue[:] = [each for each in queue if each.early is not progress.early]
+            queue[:] = [each for each in queue if not each.is_withdrawn]
             heapq.heapify(queue)
             if not queue:
                 del self.waiting[progress.need]

@@ -107,7 +107,7 @@ class Scheduler:
         progress = self._take_back(name, task)
         if progress is None:
             return False
-        if progress.is_early:
+        if progress.is_early and (progress.is_withdrawn or not blameless):
             self.backlog.forget(progress)
             return False
         progress.faults += not blameless

@@ -1,12 +1,13 @@
 """Prints how near the scheduler comes to the ideal finishing time.
 
-python -m tests.performance.scheduling [--nodes 1000] [--seed 0]
+python -m tests.performance.scheduling [--nodes 1000] [--seed 0] [--short-runs 10]
 
 The ideal is the larger of two bounds that no schedule can beat: the trials' core-seconds over all
 cores, and a case's first round followed by its longest, since the later ones may overlap. Neither
 allows for dead nodes or the work that they lose. Starting templates is not simulated.
 
-It fails if any workload is over 10% late.
+It fails if any workload is over 10% late. A short run's end depends on luck, so it gets several
+seeds.
 
 Nodes have 16 cores, or 4 in one workload. Cases have 6 rounds and log-normal durations, and 2% of
 them fail. Twenty nodes die: each one's work moves after 5 s, and it is replaced after 60 s.
@@ -25,15 +26,17 @@ WORKLOADS = [
     Workload("threads 1, 2, 3, 6, 12", 80_000, (1, 2, 3, 6, 12), median_s=5, sigma=0.7),
     Workload("one thread, 4-core nodes", 80_000, (1,), median_s=5, sigma=0.7, cores=4),
     Workload("a few very long cases", 60_000, (1, 4, 16), median_s=2, sigma=1.2),
-    Workload("a short run", 10_000, (1, 4, 16), median_s=5, sigma=0.7),
 ]
+SHORT_RUN = Workload("a short run", 10_000, (1, 4, 16), median_s=5, sigma=0.7)
 
 
-def print_finishing_times(nodes, seed):
+def print_finishing_times(nodes, first_seed, short_runs):
     print("| Workload | Trials | Work bound | Chain bound | Finished | Over ideal | Wall | CPU |")
     print("|---|" + "--:|" * 7)
     ratios = []
-    for workload in WORKLOADS:
+    runs = [(each, first_seed) for each in WORKLOADS]
+    runs += [(SHORT_RUN, first_seed + more) for more in range(short_runs)]
+    for workload, seed in runs:
         wall, cpu = time.perf_counter(), time.process_time()
         scaled = workload._replace(cases=workload.cases * nodes // 1000)
         outcome = Simulation(scaled, nodes, seed).run()
@@ -52,7 +55,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Run the scheduler over simulated nodes.")
     parser.add_argument("--nodes", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--short-runs", type=int, default=10)
     options = parser.parse_args()
-    worst = print_finishing_times(options.nodes, options.seed)
+    worst = print_finishing_times(options.nodes, options.seed, options.short_runs)
     if worst > TARGET:
         sys.exit(f"Missed: a workload finished over {TARGET - 1:.0%} later than the ideal.")

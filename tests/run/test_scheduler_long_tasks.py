@@ -9,7 +9,6 @@ from orchestrator.model.task import Offer, Task
 from tests.performance.simulated_cluster import Simulation, Workload
 from tests.run.support import (
     EPYC,
-    GPU,
     XEON,
     cases,
     dealt,
@@ -19,13 +18,9 @@ from tests.run.support import (
 
 
 def after_a_long_task(wanted, offer):
-    """A scheduler that has seen that tasks are long, and has dealt none of these."""
-    [first] = cases(1, "cuda")
-    scheduler = scheduler_of([first, *wanted], rounds=1, gpu=[GPU])
-    [(node, task)] = dealt(scheduler)
-    scheduler.finish(node, task, [rows(task)[0] | {"duration_s": 10}])
-    scheduler.add_node("a", [offer])
-    return scheduler
+    """A scheduler whose cases each had a long first round, and have one round left."""
+    first = [rows(Task(case, offer.hardware, 0))[0] | {"duration_s": 10} for case in wanted]
+    return scheduler_of(wanted, 2, [[row] for row in first], a=[offer])
 
 
 def test_long_tasks_do_not_queue_on_a_node_while_another_might_come_free():
@@ -39,6 +34,11 @@ def test_narrow_long_tasks_fill_the_cores_that_wide_ones_leave_and_no_more():
     node, wide = tasks[0]
     scheduler.finish(node, wide, [rows(wide)[0] | {"duration_s": 10}])
     assert [task.case.threads for _, task in dealt(scheduler)] == [6]
+
+
+def test_the_first_round_starts_with_narrow_cases_to_learn_the_most_lengths():
+    scheduler = scheduler_of(cases(8, threads=4) + cases(8), a=[XEON])
+    assert [task.case.threads for _, task in dealt(scheduler)] == [1] * 8
 
 
 def test_a_much_longer_case_does_not_leave_its_last_round_to_the_end():
@@ -94,6 +94,20 @@ def test_an_overlapping_round_that_is_lost_runs_again_in_its_turn():
     assert [recorded_rounds(scheduler, tasks[n]) for n in (3, 1)] == [[], [1]]
     assert dealt(scheduler) == [("a", tasks[2])]
     assert recorded_rounds(scheduler, tasks[2]) == [2, 3]
+
+
+def test_an_overlapping_round_that_is_lost_through_no_fault_of_its_own_runs_again_at_once():
+    scheduler, tasks = with_overlapping_rounds()
+    scheduler.fault("a", tasks[2], blameless=True)
+    assert dealt(scheduler) == [("a", tasks[2])]
+    assert [recorded_rounds(scheduler, tasks[n]) for n in (2, 3, 1)] == [[], [], [1, 2, 3]]
+
+
+def test_an_overlapping_round_does_not_run_again_once_its_case_has_failed():
+    scheduler, tasks = with_overlapping_rounds()
+    assert recorded_rounds(scheduler, tasks[1], "error") == [1]
+    scheduler.fault("a", tasks[2], blameless=True)
+    assert dealt(scheduler) == []
 
 
 def test_a_few_very_long_cases_do_not_hold_up_the_end():
