@@ -7,6 +7,9 @@ A call that repeats its operation 34 times against 33 is a true slowdown of 3%.
 Each arm has its own install, at paths of different lengths, and `sweep` has its default settings.
 The cases are add, stack, FFT, matmul and softmax. Timer and asv get the same 2% margin: Timer with
 a t-test on its samples, and asv with its own `compare`.
+
+"Time left" is how many of the progress lines after a run's first fifth were right within a factor
+of two.
 """
 
 import argparse
@@ -14,6 +17,7 @@ import contextlib
 import ctypes.util
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -25,12 +29,13 @@ from typing import NamedTuple
 
 from scipy.stats import ttest_ind
 
+from orchestrator.model.formatting import parse_duration
 from tests.performance.installs import install_torch
 from tests.performance.release import released_project
 from tests.performance.rivals import Asv
 from tests.performance.targets import Targets
 from tests.performance.workloads import BENCHMARK, LARGE, MIXED, REPEATED
-from tests.support.project import Project, finish
+from tests.support.project import Project
 
 MARGIN = 1.02
 
@@ -90,6 +95,12 @@ while os.getppid() == parent:
 """
 
 
+class Outcome(NamedTuple):
+    results: list  # each case with its verdict and ratio
+    seconds: float
+    forecasts: tuple = ()  # each one's time left, over the true time
+
+
 def sides(scenario, installs):
     """Returns each arm's interpreter, params and variables."""
     pythons = [str(install / "bin/python") for install in installs]
@@ -105,10 +116,18 @@ def with_sweep(project, scenario, installs):
     spec = {"benchmark": "bench.py:bench", "cases": [{"rows": scenario.cases}], "arms": arms}
     project.write("spec.yaml", json.dumps(spec))
     start = time.perf_counter()
-    finish(project.start("submit", "spec.yaml"), seconds=3600)
+    with project.start("submit", "spec.yaml", stderr=subprocess.STDOUT) as run:
+        output = [(time.perf_counter() - start, line) for line in run.stdout]
     seconds = time.perf_counter() - start
+    assert run.returncode == 0, "".join(line for _, line in output)
+    forecasts = tuple(
+        parse_duration(said[1]) / (seconds - at)
+        for at, line in output
+        if at > seconds / 5 and (said := re.search(r"about (.+) left", line))
+    )
     lines = project.json("compare", "latest")
-    return [(line["params"], line["verdict"], line["ratio"]) for line in lines], seconds
+    results = [(line["params"], line["verdict"], line["ratio"]) for line in lines]
+    return Outcome(results, seconds, forecasts)
 
 
 def with_timer(folder, scenario, installs):
@@ -123,7 +142,7 @@ def with_timer(folder, scenario, installs):
         is_real = ttest_ind(old, new, equal_var=False).pvalue < 0.05
         differs = is_real and max(ratio, 1 / ratio) > MARGIN
         results.append((case, ("slower" if ratio > 1 else "faster") if differs else "", ratio))
-    return results, time.perf_counter() - start
+    return Outcome(results, time.perf_counter() - start)
 
 
 def with_asv(folder, scenario, installs):
@@ -137,7 +156,7 @@ def with_asv(folder, scenario, installs):
     found = [
         (scenario.cases[at], verdicts.get(mark), ratio) for at, mark, ratio in asv.compare(*runs)
     ]
-    return found, time.perf_counter() - start
+    return Outcome(found, time.perf_counter() - start)
 
 
 TOOLS = {
@@ -164,6 +183,11 @@ class Score(NamedTuple):
     slowed: int
     error: float
     seconds: float
+    forecasts: tuple
+
+
+def count_right(forecasts):
+    return f"{sum(0.5 <= each <= 2 for each in forecasts)} of {len(forecasts)}"
 
 
 def measure(name, tool, installs):
@@ -172,7 +196,7 @@ def measure(name, tool, installs):
         tempfile.TemporaryDirectory() as folder,
         bursts_of_load() if scenario.is_loaded else contextlib.nullcontext(),
     ):
-        results, seconds = TOOLS[tool](Path(folder), scenario, installs)
+        results, seconds, forecasts = TOOLS[tool](Path(folder), scenario, installs)
     slowed = [verdict for case, verdict, _ in results if scenario.truth(case) > 1]
     others = [verdict for case, verdict, _ in results if scenario.truth(case) == 1]
     score = Score(
@@ -182,10 +206,12 @@ def measure(name, tool, installs):
         slowed=len(slowed),
         error=statistics.median(abs(r / scenario.truth(case) - 1) for case, _, r in results),
         seconds=seconds,
+        forecasts=forecasts,
     )
     same = f"{score.same} of {len(others)}" if others and tool in ("sweep", "release") else ""
     found = f"{score.found} of {len(slowed)}" if slowed else ""
     cells = [name, tool, score.false, same, found, f"{score.error:.2%}", f"{seconds:.0f} s"]
+    cells.append(count_right(forecasts) if forecasts else "")
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
     return score
 
@@ -203,6 +229,10 @@ def check(targets, name, scores, release):
         targets.check(f"{name}, median error under 0.3%", f"{error:.2%}", is_met=error < 0.003)
     if name == "3%":
         targets.check("3%, found in 99", scores[0].found, is_met=scores[0].found >= 99)
+    if forecasts := [each for score in scores for each in score.forecasts]:
+        measured = f"{count_right(forecasts)}; {min(forecasts):.2f} to {max(forecasts):.2f} times"
+        is_met = min(forecasts) >= 0.5 and max(forecasts) <= 2
+        targets.check(f"{name}, time left within a factor of two", measured, is_met=is_met)
     if name == "one-case":
         targets.check("one case, under 15 s", f"{seconds:.1f} s", is_met=seconds < 15)
     else:
@@ -219,8 +249,8 @@ def main():
     parser.add_argument("--runs", type=int, default=10, help="of identical and one-case")
     parser.add_argument("--beside", nargs="*", default=["release", "Timer", "asv"])
     options, targets = parser.parse_args(), Targets()
-    print("| Truth | Tool | False verdicts | Same | Found | Median error | Took |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    print("| Truth | Tool | False verdicts | Same | Found | Median error | Took | Time left |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         installs = [install_torch(Path(folder, name)) for name in ("a", "a-much-longer-name/venv")]
         for name in options.scenarios:
