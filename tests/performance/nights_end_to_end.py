@@ -96,7 +96,8 @@ def check_dashboard(address, night, screenshots):
             (chart.to_contain_text if kind in PLANTED else chart.not_to_contain_text)("Regression")
         page.wait_for_selector("figure svg")
         page.screenshot(path=screenshots / "history.png", full_page=True)
-        page.get_by_role("link", name="paired rerun").first.click()
+        page.locator("summary", has_text="Reproduce").first.click()
+        page.get_by_role("link", name="Paired run").first.click()
         expect(page.locator("main")).to_contain_text(f"{len(PLANTED)} slower")
         browser.close()
     assert not problems, problems
