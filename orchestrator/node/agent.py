@@ -35,6 +35,7 @@ from orchestrator.node.resources import Resources, Shrunk
 from orchestrator.node.tasks import Crowded, TaskRunner
 from orchestrator.node.template import SHORTAGES, CannotLoad, MachineFault
 from orchestrator.node.template_pool import RoundTemplates, TemplatePool
+from orchestrator.node.template_rounds import TemplateRounds
 from orchestrator.node.topology import detect_topology
 from orchestrator.node.workspace import Workspace
 from sweeps.harness.protocol import Card, Message
@@ -164,12 +165,11 @@ class Agent:
             yield f"trials can be {holder}"
 
     def _dispatch(self, tasks: "queue.SimpleQueue[Task | None]") -> None:
-        prepared = 0
+        prepared, rounds = 0, TemplateRounds(self._config.least_rounds)
         while task := tasks.get():
             # A profile takes templates that are running already, since it is no round.
-            templates = self._take_templates(
-                self._templates.last_used if task.is_profile else task.round
-            )
+            chosen = self._templates.last_used if task.is_profile else rounds.choose(task)
+            templates = self._take_templates(chosen)
             arms = zip(self._probes, templates.by_arm(), strict=True)
             if builds_key(probed | template.software for probed, template in arms) != self._build:
                 raise CannotLoad("its torch was replaced during the run")
@@ -178,8 +178,8 @@ class Agent:
             self._spawn(self._run, task, templates, lease)
             if task.is_profile:
                 continue
-            last = min(task.round + self._rounds_ahead(), self._config.most_rounds - 1)
-            for round_ in range(max(prepared, task.round) + 1, last + 1):
+            last = chosen + min(self._rounds_ahead(), self._config.most_rounds - 1 - task.round)
+            for round_ in range(max(prepared, chosen) + 1, last + 1):
                 self._templates.prepare(round_)
             prepared = max(prepared, last)
 

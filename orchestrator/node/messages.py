@@ -32,6 +32,7 @@ class AgentConfig(Sources):
     memory_limit: int | None
     cores: int  # the least for each trial
     most_threads: int
+    least_rounds: int
     most_rounds: int
     prepare: str | None  # a shell command
     prepare_scope: str  # A host runs that command once for each scope.

@@ -22,15 +22,16 @@ class Forecast:
         self._known_s = 0.0
         self._unknown_tasks = 0
         self._unknown_cases = 0
-        self._last_rounds: Counter[int] = Counter()
+        self._rounds_left: Counter[int] = Counter()  # cases, by how many they have left
 
     def count(self, case: Outlook, sign: int) -> None:
         """Adds a case to the work that is left, or with -1 takes it away."""
-        tasks = sign * max(1, case.last_round - case.round + 1)
+        rounds = max(1, case.last_round - case.round + 1)
+        tasks = sign * rounds
         self._known_s += tasks * case.cost_s
         self._unknown_tasks += 0 if case.cost_s else tasks
         self._unknown_cases += 0 if case.cost_s else sign
-        self._last_rounds[case.last_round] += sign
+        self._rounds_left[rounds] += sign
 
     def spend(self, round_: int, cost_s: float, recurring_s: float) -> None:
         """Records a task. `recurring_s` is the part of its cost that later rounds have too."""
@@ -50,7 +51,8 @@ class Forecast:
         """Assumes that the cores stay as busy as they have been. It is None at first."""
         if not self._spent_s:
             return None
-        rounds_left = max(0, max(+self._last_rounds, default=0) - max(self._rounds_begun))
+        # The next round's templates may or may not have started.
+        rounds_left = max(+self._rounds_left, default=0.5) - 0.5
         # The first round's templates had started before the clock did.
         spent_s = self._spent_s + (len(self._rounds_begun) - 0.5) * self.round_cost_s
         return elapsed_s * (self.work_left_s + rounds_left * self.round_cost_s) / spent_s
