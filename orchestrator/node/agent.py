@@ -34,8 +34,8 @@ from orchestrator.node.readiness import nameless_cards, probe, require_leased_ca
 from orchestrator.node.resources import Resources, Shrunk
 from orchestrator.node.tasks import Crowded, TaskRunner
 from orchestrator.node.template import SHORTAGES, CannotLoad, MachineFault
+from orchestrator.node.template_chooser import TemplateChooser
 from orchestrator.node.template_pool import RoundTemplates, TemplatePool
-from orchestrator.node.template_rounds import TemplateRounds
 from orchestrator.node.topology import detect_topology
 from orchestrator.node.workspace import Workspace
 from sweeps.harness.protocol import Card, Message
@@ -165,10 +165,10 @@ class Agent:
             yield f"trials can be {holder}"
 
     def _dispatch(self, tasks: "queue.SimpleQueue[Task | None]") -> None:
-        prepared, rounds = 0, TemplateRounds(self._config.least_rounds)
+        prepared, chooser = 0, TemplateChooser(self._config.least_rounds)
         while task := tasks.get():
             # A profile takes templates that are running already, since it is no round.
-            chosen = self._templates.last_used if task.is_profile else rounds.choose(task)
+            chosen = self._templates.last_used if task.is_profile else chooser.choose(task)
             templates = self._take_templates(chosen)
             arms = zip(self._probes, templates.by_arm(), strict=True)
             if builds_key(probed | template.software for probed, template in arms) != self._build:

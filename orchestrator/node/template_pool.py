@@ -1,7 +1,7 @@
 """A node's templates: new ones for each round.
 
 Forks of one template share its memory layout, which alone can move a time by several percent.
-Rounds are independent only if each has its own. The arms of a round share theirs.
+A case's rounds are independent only if each has its own. The arms of a round share theirs.
 """
 
 import contextlib

@@ -102,7 +102,7 @@ def _configure(spec: Spec, sources: Sources) -> AgentConfig:
         memory_limit=int(measure.memory_limit) if measure.memory_limit else None,
         cores=spec.cores or 1,
         most_threads=max(spec.threads),
-        least_rounds=measure.rounds,
+        least_rounds=max(measure.rounds, 2),  # no comparison stops after one
         most_rounds=measure.max_rounds if spec.arms else measure.rounds,
         prepare=spec.prepare,
         prepare_scope=os.environ.get("SWEEP_PREPARE_SCOPE") or _THIS_DRIVER,

@@ -5,13 +5,13 @@ import random
 import pytest
 
 from orchestrator.model.task import Task
-from orchestrator.node.template_rounds import TemplateRounds
+from orchestrator.node.template_chooser import TemplateChooser
 from tests.support.stored import case
 
 
 def chooser(least_rounds=6):
-    rounds = TemplateRounds(least_rounds)
-    return lambda n, round_: rounds.choose(Task(case(n=n), "xeon", round_))
+    choose = TemplateChooser(least_rounds).choose
+    return lambda n, round_: choose(Task(case(n=n), "xeon", round_))
 
 
 def test_a_case_that_has_fallen_behind_uses_templates_that_are_still_running():
@@ -24,6 +24,12 @@ def test_the_rounds_that_every_case_has_keep_their_own_templates():
     choose = chooser()
     choose(0, 20)
     assert [choose(1, round_) for round_ in range(6)] == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_round_that_is_tried_again_keeps_its_templates():
+    choose = chooser()
+    choose(0, 11)
+    assert [choose(1, round_) for round_ in (6, 6, 6, 7)] == [10, 10, 10, 11]
 
 
 @pytest.mark.parametrize("seed", range(10))
