@@ -116,10 +116,13 @@ def with_sweep(project, scenario, installs):
     spec = {"benchmark": "bench.py:bench", "cases": [{"rows": scenario.cases}], "arms": arms}
     project.write("spec.yaml", json.dumps(spec))
     start = time.perf_counter()
-    with project.start("submit", "spec.yaml", stderr=subprocess.STDOUT) as run:
+    limited = ("timeout", "--kill-after=30", "3600")
+    with project.start("submit", "spec.yaml", prefix=limited, stderr=subprocess.STDOUT) as run:
         output = [(time.perf_counter() - start, line) for line in run.stdout]
     seconds = time.perf_counter() - start
-    assert run.returncode == 0, "".join(line for _, line in output)
+    printed = "".join(line for _, line in output)
+    assert run.returncode == 0, printed
+    assert "orchestrator/" not in printed, f"a traceback of ours:\n{printed}"
     forecasts = tuple(
         parse_duration(said[1]) / (seconds - at)
         for at, line in output
