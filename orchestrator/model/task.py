@@ -35,5 +35,5 @@ class Offer:
     capacity: int  # cores, or GPUs
     build: str = ""
 
-    def __hash__(self) -> int:  # The scheduler takes a dozen for each task.
+    def __hash__(self) -> int:  # Hashed a dozen times for each task.
         return hash(self.hardware)

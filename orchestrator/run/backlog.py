@@ -202,6 +202,7 @@ class Backlog:
             length = 1 + int(4 * math.log2(progress.took_s / LONG_TASK_S))
         # Cases go by width, since mixed widths leave cores idle. The first round starts with the
         # narrow ones, which shows soonest which cases are very long. Later ones go wide first.
+        # So a round that runs ahead waits for the first round, which finds the other long cases.
         width = 2**62 - case.threads if progress.round else case.threads
         # Of one width the longest go first, so that those that share a node end together.
         shuffle = hashlib.sha256(f"{self._seed} {progress.round} {case.case_id}".encode()).digest()
