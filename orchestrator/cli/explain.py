@@ -125,12 +125,10 @@ def explain(
 
 
 def _warn_of_other_times(run: "StoredRun", profiles: list[CaseProfile]) -> Iterator[str]:
-    import pyarrow.compute as pc
-
     from orchestrator.store.dataset import read_trials
 
     columns = ["case_id", "params", "hardware", "arm", "median_s"]
-    rows = list(read_trials(run, columns, pc.field("case_id") == profiles[0].case_id))
+    rows = read_trials(run, columns, case_id=profiles[0].case_id)
     for each in profiles:
         for arm, profile in each.arms.items():
             own = [row for row in rows if (row["hardware"], row["arm"]) == (each.hardware, arm)]
@@ -145,14 +143,12 @@ def _warn_of_other_times(run: "StoredRun", profiles: list[CaseProfile]) -> Itera
 
 def _hardware_of(run: "StoredRun", case: Case, comparison: Comparison | None) -> list[str]:
     """Lists the hardware that measured the case, starting with that of its worst change."""
-    import pyarrow.compute as pc
-
     from orchestrator.store.dataset import read_trials
 
     arms = comparison.arms if comparison else []
     results = [each for arm in arms for each in arm.results if each.case.case_id == case.case_id]
     kinds = [each.hardware for each in sorted(results, key=lambda r: r.severity, reverse=True)]
-    rows = read_trials(run, ["case_id", "params", "hardware"], pc.field("case_id") == case.case_id)
+    rows = read_trials(run, ["case_id", "params", "hardware"], case_id=case.case_id)
     return [*filter(None, dict.fromkeys([*kinds, *(row["hardware"] for row in rows)]))]
 
 

@@ -42,19 +42,15 @@ def logs(
         _print_driver_log(run, address, store)
         return
 
-    import pyarrow.compute as pc
-
     from orchestrator.store.dataset import find_case_of, read_trials
     from orchestrator.store.runs import Store
 
     stored = Store(store).find(run)
-    wanted = (
-        pc.field("case_id") == find_case_of(stored, case).case_id
-        if case
-        else pc.field("status").isin(FAILURES)
-    )
     columns = ["case_id", "params", "arm", "round", "node", "status", "message", "log"]
-    rows = read_trials(stored, columns, wanted)
+    if case:
+        rows = read_trials(stored, columns, case_id=find_case_of(stored, case).case_id)
+    else:
+        rows = read_trials(stored, columns, status=FAILURES)
     if as_json:
         print_json_lines(rows)
         return

@@ -24,6 +24,7 @@ from orchestrator.model.row import FAILURES
 from orchestrator.reports.summary import describe_disturbance, with_shown_times
 from orchestrator.results.reading import read_summary
 from orchestrator.store.dataset import read_columns
+from orchestrator.store.filters import rows_with
 from orchestrator.store.stored_run import StoredRun
 
 Summary = dict[str, Any]
@@ -50,9 +51,8 @@ def print_disturbance(console: Terminal, cases: pa.Table) -> None:
 
 def print_messages(console: Terminal, run: StoredRun) -> None:
     """Is for a comparison, whose table names flags and gives no reasons."""
-    rows = read_columns(run, ["case_id", "status", "message"])
-    rows = rows.filter((pc.field("status") == "ok") & pc.field("message").is_valid())
-    _print_messages(console, rows.to_pylist())
+    rows = rows_with(read_columns(run, ["case_id", "status", "message"]), status="ok")
+    _print_messages(console, rows.filter(rows["message"].is_valid()).to_pylist())
 
 
 def _print_messages(console: Terminal, cases: Sequence[Summary]) -> None:
@@ -98,15 +98,15 @@ def _arm(case: Summary) -> str:
 def print_results(console: Terminal, run: StoredRun) -> None:
     """Prints a summary that fits on one screen, however large the run."""
     cases = with_shown_times(read_summary(run))
-    timed = cases.filter(pc.field("status") == "ok")
+    timed = rows_with(cases, status="ok")
     if len(timed) > _IN_FINAL_SUMMARY:
         _print_ranges(console, timed)
-        _print_messages(console, timed.filter(pc.field("message").is_valid()).to_pylist())
+        _print_messages(console, timed.filter(timed["message"].is_valid()).to_pylist())
     else:
         print_cases(console, timed.to_pylist(maps_as_pydicts="strict"))
     print_disturbance(console, cases)
-    _print_reasons(console, cases.filter(pc.field("status").isin(FAILURES)))
-    _print_reasons(console, cases.filter(pc.field("status") == "skipped"))
+    _print_reasons(console, rows_with(cases, status=FAILURES))
+    _print_reasons(console, rows_with(cases, status="skipped"))
 
 
 def print_next_steps(
@@ -122,7 +122,7 @@ def print_next_steps(
         commands.append(["explain", run_id, worst_case])
     commands.append(["download", run_id, "-o", "results.parquet"])
     if record.tally.failed:
-        failed = read_columns(run, ["case_id", "status"]).filter(pc.field("status").isin(FAILURES))
+        failed = rows_with(read_columns(run, ["case_id", "status"]), status=FAILURES)
         repro = [] if record.spec["arms"] else [["repro", run_id, failed["case_id"][0].as_py()]]
         commands = [["logs", run_id], *repro, *commands]
     console.print("Next:")

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from orchestrator.analysis.grouped import Array, as_numpy, number_distinct
 from orchestrator.model.formatting import plural
+from orchestrator.store.filters import rows_with
 
 
 def with_shown_times(cases: pa.Table) -> pa.Table:
@@ -37,7 +38,7 @@ def _is_steady(cases: pa.Table) -> Array:
 
 
 def warn_of_differing_outputs(cases: pa.Table) -> str | None:
-    count = len(cases.filter(pc.field("outputs") == "differ")["case_id"].unique())
+    count = len(rows_with(cases, outputs="differ")["case_id"].unique())
     return f"The arms' outputs differ in {plural(count, 'case')}." if count else None
 
 

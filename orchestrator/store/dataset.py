@@ -8,7 +8,6 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from orchestrator.model.case import Case, find_case, with_parsed_params
@@ -16,6 +15,7 @@ from orchestrator.model.errors import Damaged, SweepError
 from orchestrator.model.formatting import plural
 from orchestrator.store.checksums import block_checksums, checksum
 from orchestrator.store.export import write_parquet
+from orchestrator.store.filters import Wanted, rows_with
 from orchestrator.store.params import ParamColumns
 from orchestrator.store.record import RunRecord
 from orchestrator.store.schema import FORMAT_VERSION, REQUIRED_COLUMNS, TRIALS
@@ -165,9 +165,9 @@ def merged(
     )
 
 
-def read_trials(run: StoredRun, columns: Sequence[str], wanted: pc.Expression) -> list[Any]:
-    """Returns the rows that meet a condition, with their `params` parsed."""
-    batches = (batch.filter(wanted).to_pylist() for batch in trial_batches(run, columns))
+def read_trials(run: StoredRun, columns: Sequence[str], **wanted: Wanted) -> list[Any]:
+    """Returns the rows that `rows_with` keeps, with their `params` parsed."""
+    batches = (rows_with(batch, **wanted).to_pylist() for batch in trial_batches(run, columns))
     return [with_parsed_params(row) for rows in batches for row in rows]
 
 

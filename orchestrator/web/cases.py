@@ -26,6 +26,7 @@ from orchestrator.reports.wording import one_line
 from orchestrator.results.reading import read_summary
 from orchestrator.results.search import CaseIndex, Findable
 from orchestrator.store.dataset import read_trials
+from orchestrator.store.filters import rows_with
 from orchestrator.store.stored_run import StoredRun
 from orchestrator.web.queries import CasesQuery
 from orchestrator.web.scatter import bearing_on_time
@@ -93,11 +94,10 @@ class CaseTable:
         if query.q:
             table = table.take(pa.array(self._index.find(query.q), pa.int64()))
         if query.status:
-            statuses = FAILURES if query.status == "failed" else [query.status]
-            table = table.filter(pc.field("status").isin(statuses))
+            table = rows_with(table, status=FAILURES if query.status == "failed" else query.status)
         for name in ("reason", "threads", "hardware", "arm"):
             if (wanted := getattr(query, name)) is not None:
-                table = table.filter(pc.field(name) == wanted)
+                table = rows_with(table, **{name: wanted})
         if query.tag:
             tagged = [
                 not set(query.tag).isdisjoint(tags or ()) for tags in table["tags"].to_pylist()
@@ -156,7 +156,7 @@ def _reason(row: Row) -> str | None:
 def _troubles(table: pa.Table) -> list[Trouble]:
     troubles = []
     for status in (*FAILURES, "skipped"):
-        rows = table.filter(pc.field("status") == status).select(["reason", "case_id", "hardware"])
+        rows = rows_with(table, status=status).select(["reason", "case_id", "hardware"])
         distinct = dict.fromkeys(zip(*rows.to_pydict().values(), strict=True))
         examples = {text: case_id for text, case_id, _ in reversed(distinct)}
         if counts := Counter(text for text, *_ in distinct).most_common():
@@ -171,5 +171,5 @@ def as_json(cases: pa.Table) -> list[Row]:
 
 
 def trials_of(run: StoredRun, case_id: str) -> list[Row]:
-    rows = read_trials(run, _TRIAL_COLUMNS, pc.field("case_id") == case_id)
+    rows = read_trials(run, _TRIAL_COLUMNS, case_id=case_id)
     return sorted(rows, key=lambda row: (row["hardware"] or "", row["round"]))

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from orchestrator.analysis.grouped import Array, as_numpy, number_distinct
 from orchestrator.model.arm import DEFAULT_ARM
 from orchestrator.model.formatting import format_params, format_place, format_seconds
+from orchestrator.store.filters import rows_with
 
 CROWDED = 1000
 _GRID = 50
@@ -20,23 +21,27 @@ _SERIES = ["arm", "device", "threads", "is_steady"]
 def charts(cases: pa.Table, axis: str | None) -> list[dict[str, Any]]:
     """Time against a column. The cases without it are ranked by time, in charts of their own."""
     drawn = [*_SERIES, "hardware", "case_id", "params", "shown_s", *filter(None, [axis])]
-    timed = cases.select(drawn).filter(pc.field("shown_s") > 0)
-    has_axis = pc.field(axis).is_valid() if axis else pc.scalar(False)
+    timed = _timed(cases.select(drawn))
+    has_axis = as_numpy(timed[axis].is_valid()) if axis else np.zeros(len(timed), bool)
     return [
         _chart(hardware, here, column)
         for hardware in sorted(pc.unique(timed["hardware"]).drop_null().to_pylist())
         for column, is_wanted in ((axis, has_axis), (None, ~has_axis))
-        if len(here := timed.filter(is_wanted & (pc.field("hardware") == hardware)))
+        if len(here := rows_with(timed.filter(is_wanted), hardware=hardware))
     ]
 
 
 def bearing_on_time(cases: pa.Table, axis: str) -> float:
     """How much of the times' variety a column accounts for, weighted by the cases that have it."""
-    known = cases.select([axis, "shown_s"]).drop_null().filter(pc.field("shown_s") > 0)
+    known = _timed(cases.select([axis, "shown_s"]).drop_null())
     x, y = (np.log(column.to_numpy()) for column in known.columns)
     if len(known) < 2 or not np.ptp(x) or not np.ptp(y):
         return 0
     return len(known) * float(np.corrcoef(x, y)[0, 1]) ** 2
+
+
+def _timed(cases: pa.Table) -> pa.Table:
+    return cases.filter(pc.greater(cases["shown_s"], 0))
 
 
 def _chart(hardware: str, cases: pa.Table, axis: str | None) -> dict[str, Any]:

@@ -172,7 +172,7 @@ def test_a_run_with_mishaps_has_its_known_figures():
     table = with_mishaps()
     paired = compare_arms(table, ARMS, rounds=6, max_rounds=36, margin=0.02)
     assert figures(paired) == pytest.approx(PAIRED, rel=1e-8)
-    sides = (table.filter(pc.field("arm") == arm) for arm in ARMS)
+    sides = (table.filter(pc.equal(table["arm"], arm)) for arm in ARMS)
     unpaired = compare_runs(*sides, margin=0.02, across_hardware=False)
     assert figures(unpaired) == pytest.approx(UNPAIRED, rel=1e-8)
 

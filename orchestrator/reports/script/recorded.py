@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pyarrow.compute as pc
-
 from orchestrator.model.arm import Arm
 from orchestrator.model.case import Case
 from orchestrator.node.messages import AgentConfig
@@ -33,8 +31,8 @@ class RecordedCase:
     def read(
         cls, run: StoredRun, config: AgentConfig, case: Case, arm: Arm, checkout: Path | None
     ) -> "RecordedCase":
-        wanted = (pc.field("case_id") == case.case_id) & (pc.field("arm") == arm.name)
-        trials, imported = read_trials(run, _COLUMNS, wanted), list(run.read_imports())
+        trials = read_trials(run, _COLUMNS, case_id=case.case_id, arm=arm.name)
+        imported = list(run.read_imports())
         benchmark = run.read_record().benchmark
         return cls(run.run_id, benchmark, config, case, arm, trials, imported, checkout)
 
