@@ -19,6 +19,7 @@ from orchestrator.model.case import canonical_json
 from orchestrator.model.comparison import ObservedCase
 from orchestrator.model.errors import SweepError
 from orchestrator.store.dataset import read_columns
+from orchestrator.store.filters import rows_with
 from orchestrator.store.runs import Listed
 from orchestrator.store.stored_run import StoredRun
 
@@ -132,7 +133,7 @@ def _case_times(trials: pa.Table) -> _Times:
 
 def installations_by_place(trials: pa.Table) -> dict[tuple[str, str], list[Installation]]:
     """Returns what the timed trials ran, by hardware and arm."""
-    timed = trials.filter(pc.equal(trials["status"], "ok"))
+    timed = rows_with(trials, status="ok")
     distinct = timed.group_by(["hardware", "arm", *INSTALLATION_COLUMNS], use_threads=False)
     found: dict[tuple[str, str], list[Installation]] = {}
     for row in sorted(distinct.aggregate([]).to_pylist(), key=str):
