@@ -1,9 +1,7 @@
-"""Keeps an agent on each node of the cluster, and gathers their events into one queue."""
+"""Keeps an agent on each node of the cluster."""
 
 import contextlib
 import math
-import queue
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -11,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from orchestrator.cluster.alone import ThisMachine
-from orchestrator.cluster.base import AgentHandle, Cluster, Demand, NeverAnswered, NodeLost
+from orchestrator.cluster.base import AgentHandle, Cluster, Demand
 from orchestrator.model.errors import SweepError, UsageError
 from orchestrator.model.events import LogLine, OnEvent, WaitingForNodes
 from orchestrator.model.formatting import plural
@@ -27,12 +25,11 @@ from orchestrator.node.messages import (
     Ready,
     Unusable,
 )
-from orchestrator.run.silence import Silence
+from orchestrator.run.inbox import Inbox
 from orchestrator.spec.model import Nodes
 from sweeps.harness.protocol import Message
 
 _LOOK_FOR_NODES_EVERY_S = 2
-_EVENTS_AT_ONCE = 1_000  # A busy driver still saves rows and sends tasks several times a second.
 _GRACE_S = 10  # for the other nodes, once one is ready
 # In a row, without finishing a task:
 _MOST_AGENTS_ON_A_NODE = 10
@@ -47,8 +44,7 @@ class AgentPool:
         self.config = config
         self.wanted = wanted
         self._on_event = on_event
-        self._events: queue.SimpleQueue[tuple[AgentHandle, list[AgentEvent]]] = queue.SimpleQueue()
-        self._silence = Silence()
+        self._inbox = Inbox()
         self._agents: dict[str, AgentHandle] = {}
         self._present: dict[str, NodeLimits] = {}
         self._released: set[str] = set()
@@ -96,20 +92,7 @@ class AgentPool:
 
     def events(self) -> list[AgentEvent]:
         """Returns what the agents have reported, waiting up to half a second for it."""
-        arrived = []
-        with contextlib.suppress(queue.Empty):
-            arrived.append(self._events.get(timeout=0.5))
-            count = len(arrived[0][1])
-            while count < _EVENTS_AT_ONCE:
-                arrived.append(self._events.get_nowait())
-                count += len(arrived[-1][1])
-        # What an earlier agent of the node still says is late, and its work has moved.
-        events = [
-            event
-            for agent, batch in arrived
-            for event in batch
-            if self._agents.get(event.node) is agent and self._take(event)
-        ]
+        events = [event for event in self._inbox.take() if self._take(event)]
         if time.monotonic() - self._looked_at > _LOOK_FOR_NODES_EVERY_S:
             self._look_for_nodes()
         return events
@@ -118,7 +101,7 @@ class AgentPool:
         return node in self._agents and node not in self.starting
 
     def silent_nodes(self) -> list[str]:
-        return self._silence.of(self._agents, time.monotonic())
+        return self._inbox.silent_nodes()
 
     def assign(self, node: str, shard: list[Task]) -> None:
         self._agents[node].assign(shard)
@@ -168,7 +151,7 @@ class AgentPool:
         elif isinstance(event, Faulted):
             self._faults[node] += event.blameless
             if self._faults[node] > _MOST_BLAMELESS_FAULTS:
-                self._events.put((self._agents[node], [Unusable(node, event.reason)]))
+                self._inbox.put(Unusable(node, event.reason))
         else:
             self._dismiss(node)
             may_recover = isinstance(event, Lost) and event.worth_retrying
@@ -181,32 +164,20 @@ class AgentPool:
     def _dismiss(self, node: str) -> None:
         self.starting.discard(node)
         if agent := self._agents.pop(node, None):
+            self._inbox.ignore(node)
             self._closing.submit(agent.close)
 
     def _look_for_nodes(self) -> None:
         self._looked_at = time.monotonic()
         self._present = present = {n.node: n for n in self._cluster.nodes(self.wanted.labels)}
         for node in self._agents.keys() - present.keys():
-            self._events.put((self._agents[node], [Lost(node, "it has left the cluster")]))
+            self._inbox.put(Lost(node, "it has left the cluster"))
         for node in sorted(present.keys() - self._agents.keys() - self._released - self._unusable):
             self._starts[node] += 1
             self._agents[node] = agent = self._cluster.start_agent(self.config, present[node])
             self.starting.add(node)
-            threading.Thread(target=self._listen, args=(node, agent), daemon=True).start()
+            self._inbox.listen_to(node, agent)
         self._cluster.ask_for(self.demand(), self.wanted.labels)
-
-    def _listen(self, node: str, agent: AgentHandle) -> None:
-        try:
-            while self._agents.get(node) is agent:
-                batch = agent.collect()
-                self._silence.hear(node, time.monotonic())
-                if batch:
-                    self._events.put((agent, batch))
-        except NodeLost as loss:
-            worth_retrying = not isinstance(loss, NeverAnswered)
-            self._events.put((agent, [Lost(node, str(loss), worth_retrying=worth_retrying)]))
-        except Exception as error:  # With no listener, the run would wait for the node for ever.
-            self._events.put((agent, [Lost(node, repr(error), blameless=True)]))
 
 
 @contextlib.contextmanager

@@ -14,6 +14,10 @@ class Silence:
     def hear(self, node: str, now: float) -> None:
         self._heard_at[node] = now
 
+    def excuse(self, node: str) -> None:
+        """The node is not being asked, so it cannot be silent until it is next heard."""
+        self._heard_at[node] = math.inf
+
     def of(self, nodes: Iterable[str], now: float) -> list[str]:
         """Returns the silent nodes. A long gap between calls means that the driver was stopped."""
         if now - self._asked_at > SILENT_AFTER_S / 2:

@@ -1,0 +1,77 @@
+"""Gathers the agents' events into one queue, in which each agent has at most one batch."""
+
+import contextlib
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from orchestrator.cluster.base import AgentHandle, NeverAnswered, NodeLost
+from orchestrator.node.messages import AgentEvent, Lost
+from orchestrator.run.silence import Silence
+
+_LONGEST_WAIT_S = 0.5
+_EVENTS_AT_ONCE = 1_000  # A busy driver still saves rows and sends tasks several times a second.
+
+
+@dataclass
+class _Listener:
+    node: str
+    agent: AgentHandle
+    may_collect: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(0))
+
+
+class Inbox:
+    def __init__(self) -> None:
+        self._batches: queue.SimpleQueue[tuple[_Listener, list[AgentEvent]]] = queue.SimpleQueue()
+        self._listeners: dict[str, _Listener] = {}
+        self._silence = Silence()
+
+    def listen_to(self, node: str, agent: AgentHandle) -> None:
+        self._listeners[node] = listener = _Listener(node, agent)
+        threading.Thread(target=self._listen, args=(listener,), daemon=True).start()
+
+    def ignore(self, node: str) -> None:
+        """Drops whatever its agent still says, since that agent's work has moved."""
+        self._listeners.pop(node).may_collect.release()
+
+    def put(self, event: AgentEvent) -> None:
+        """Queues an event as if the node's agent had sent it."""
+        self._batches.put((self._listeners[event.node], [event]))
+
+    def take(self) -> Iterator[AgentEvent]:
+        """Yields what has arrived, waiting up to half a second for it."""
+        arrived = []
+        with contextlib.suppress(queue.Empty):
+            arrived.append(self._batches.get(timeout=_LONGEST_WAIT_S))
+            count = len(arrived[0][1])
+            while count < _EVENTS_AT_ONCE:
+                arrived.append(self._batches.get_nowait())
+                count += len(arrived[-1][1])
+        for listener, batch in arrived:
+            listener.may_collect.release()
+            yield from (event for event in batch if self._is_current(listener))
+
+    def silent_nodes(self) -> list[str]:
+        return self._silence.of(self._listeners, time.monotonic())
+
+    def _is_current(self, listener: _Listener) -> bool:
+        return self._listeners.get(listener.node) is listener
+
+    def _listen(self, listener: _Listener) -> None:
+        node = listener.node
+        try:
+            while self._is_current(listener):
+                if batch := listener.agent.collect():
+                    self._silence.excuse(node)
+                    self._batches.put((listener, batch))
+                    # A message costs more than its rows. So while the driver is behind, rows wait
+                    # on their node, and then come in one message.
+                    listener.may_collect.acquire()
+                self._silence.hear(node, time.monotonic())
+        except NodeLost as loss:
+            worth_retrying = not isinstance(loss, NeverAnswered)
+            self._batches.put((listener, [Lost(node, str(loss), worth_retrying=worth_retrying)]))
+        except Exception as error:  # With no listener, the run would wait for the node for ever.
+            self._batches.put((listener, [Lost(node, repr(error), blameless=True)]))

@@ -1,0 +1,94 @@
+import threading
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from orchestrator.cluster.base import NodeLost
+from orchestrator.node.messages import Lost, Notice
+from orchestrator.node.outbox import Outbox
+from orchestrator.run import inbox as inbox_module
+from orchestrator.run.inbox import Inbox
+from tests.support.project import wait_until
+
+
+class Speaker:
+    """An agent that only gives notices."""
+
+    def __init__(self):
+        self.outbox = Outbox(lambda _: 0)
+        self.batches = []
+        self.listener = None
+
+    def say(self, *texts):
+        for text in texts:
+            self.outbox.put(Notice("node", text))
+
+    def collect(self):
+        self.listener = threading.current_thread()
+        if batch := self.outbox.take():
+            self.batches.append([notice.text for notice in batch])
+        return batch
+
+
+@pytest.fixture
+def inbox():
+    return Inbox()
+
+
+@pytest.fixture
+def agent(inbox):
+    """Its first batch is waiting for the driver."""
+    agent = Speaker()
+    agent.say("first")
+    inbox.listen_to("node", agent)
+    wait_until(lambda: agent.batches)
+    yield agent
+    inbox.ignore("node")
+
+
+def test_what_an_agent_says_while_the_driver_is_behind_comes_in_one_message(inbox, agent):
+    for text in "abc":
+        agent.say(text)
+        time.sleep(0.05)
+    heard = []
+    wait_until(lambda: heard.extend(each.text for each in inbox.take()) or len(heard) == 4)
+    assert heard == ["first", "a", "b", "c"]
+    assert agent.batches == [["first"], ["a", "b", "c"]]
+
+
+def test_a_node_is_silent_only_while_it_is_being_asked(inbox, agent, monkeypatch):
+    def silent_after_a_minute():
+        for _ in range(60):
+            clock.now += 1
+            silent = inbox.silent_nodes()
+        return silent
+
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(inbox_module, "time", clock)
+    wait_until(lambda: list(inbox.take()))
+    wait_until(lambda: silent_after_a_minute() == ["node"])
+    agent.say("second")
+    wait_until(lambda: len(agent.batches) == 2)
+    wait_until(lambda: silent_after_a_minute() == [])
+    assert silent_after_a_minute() == []
+
+
+def test_an_earlier_agent_of_a_node_is_neither_heard_nor_asked_again(inbox, agent):
+    inbox.ignore("node")
+    successor = Speaker()
+    successor.say("new")
+    inbox.listen_to("node", successor)
+    assert wait_until(lambda: list(inbox.take())) == [Notice("node", "new")]
+    wait_until(lambda: not agent.listener.is_alive())
+    assert agent.batches == [["first"]]
+
+
+def test_a_loss_comes_after_what_the_agent_had_said(inbox, agent):
+    def die():
+        raise NodeLost("its agent died")
+
+    agent.collect = die
+    heard = []
+    wait_until(lambda: heard.extend(inbox.take()) or len(heard) == 2)
+    assert heard == [Notice("node", "first"), Lost("node", "its agent died")]
