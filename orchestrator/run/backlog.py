@@ -50,29 +50,32 @@ class Need(NamedTuple):
         )
 
 
-@dataclass(slots=True, order=True)
+@dataclass(slots=True, eq=False)
 class CaseProgress:
     """One case on one kind of hardware."""
 
+    case: Case
     place: bytes = b""  # in the queue
-    case: Case = field(compare=False, kw_only=True)
-    least_cores: int = field(default=1, compare=False)
-    hardware: str | None = field(default=None, compare=False)
-    build: str | None = field(default=None, compare=False)
-    round: int = field(default=0, compare=False)
-    faults: int = field(default=0, compare=False)
-    has_moved: bool = field(default=False, compare=False)  # in this round, with no fault counted
-    took_s: float = field(default=0.0, compare=False)  # in its latest round
-    cost_s: float = field(default=0.0, compare=False)  # of a round, in core-seconds
-    expected_rounds: int = field(default=0, compare=False)
-    settled_s: float = field(default=0.0, compare=False)  # as last watched
-    watches_again: bool = field(default=False, compare=False)
+    least_cores: int = 1
+    hardware: str | None = None
+    build: str | None = None
+    round: int = 0
+    faults: int = 0
+    has_moved: bool = False  # in this round, with no fault counted
+    took_s: float = 0.0  # in its latest round
+    cost_s: float = 0.0  # of a round, in core-seconds
+    expected_rounds: int = 0
+    settled_s: float = 0.0  # as last watched
+    watches_again: bool = False
     # The arms that failed or were skipped. Two others may still be compared.
-    ended: Mapping[str, Status] = field(default_factory=lambda: _NO_ARMS, compare=False)
+    ended: Mapping[str, Status] = field(default_factory=lambda: _NO_ARMS)
     # A very long case's rounds overlap. They share this, which has all but the earliest of them.
-    early: "dict[int, CaseProgress] | None" = field(default=None, compare=False)
-    rows: Sequence[Row] = field(default=(), compare=False)  # of an early round that has ended
-    is_withdrawn: bool = field(default=False, compare=False)  # an early round of an ended case
+    early: "dict[int, CaseProgress] | None" = None
+    rows: Sequence[Row] = ()  # of an early round that has ended
+    is_withdrawn: bool = False  # an early round of an ended case
+
+    def __lt__(self, other: "CaseProgress") -> bool:
+        return self.place < other.place
 
     @property
     def is_early(self) -> bool:

@@ -12,6 +12,7 @@ from orchestrator.model.row import FAILURES, Row
 from orchestrator.run.backlog import Backlog
 from orchestrator.run.provenance import KnownImports
 from orchestrator.store.dataset import write_dataset
+from orchestrator.store.journal import encode_entry
 from orchestrator.store.record import RunRecord
 from orchestrator.store.stored_run import StoredRun
 
@@ -23,7 +24,7 @@ class Recorder:
         self.run = run
         self.record = record
         self._backlog = backlog
-        self._pending: list[list[Row]] = []
+        self._pending: list[bytes] = []
         self._saved_at = self._asked_at = time.monotonic()
         self._trials = 0
         self._replayed = 0  # entries of the journal
@@ -69,7 +70,7 @@ class Recorder:
         return [common | (place or {}) | row for row in rows]
 
     def add(self, rows: list[Row]) -> None:
-        self._pending.append(rows)
+        self._pending.append(encode_entry(rows))  # now, while they are in the processor's cache
         self._trials += len(rows)
 
     def tally(self) -> Tally:

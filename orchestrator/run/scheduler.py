@@ -215,7 +215,7 @@ class Scheduler:
             if tasks:
                 emptying.add(name)
             else:
-                self._suspects = [each for each in self._suspects if each is not progress]
+                self._suspects.remove(progress)
                 self._isolating.add(name)
                 self._assign(name, offer, progress, shards)
         return emptying

@@ -22,8 +22,7 @@ from orchestrator.store.schema import FORMAT_VERSION, REQUIRED_COLUMNS, TRIALS
 from orchestrator.store.stored_run import CASES, JOURNAL, StoredRun
 
 _BATCH_ROWS = 16_384
-# As Python objects rows are several times larger, and a few convert faster than many.
-_CONVERTED_ROWS = 256
+_CONVERTED_ROWS = 64  # As Python objects, this many still fit in the processor's cache.
 _KNOWN_AFTER_THE_MERGE = {"tally", "finished_at", "stop_reason", "sha256"}
 _KNOWN_AFTER_THE_MERGE |= {"block_checksums", "repaired_at"}
 _CASES_REMEMBERED = 100_000
@@ -75,10 +74,10 @@ def _journal_batches(
     row_type, count = pa.struct([TRIALS.field(name) for name in columns]), 0
     rows = itertools.chain.from_iterable(run.journal.read(faults.append))
     lists = iter(lambda: list(itertools.islice(rows, _CONVERTED_ROWS)), [])
-    pieces = (pa.RecordBatch.from_struct_array(pa.array(some, row_type)) for some in lists)
+    pieces = (pa.array(some, row_type) for some in lists)
     while some := list(itertools.islice(pieces, most_rows // _CONVERTED_ROWS)):
         count += sum(map(len, some))
-        yield pa.concat_batches(some)
+        yield pa.RecordBatch.from_struct_array(pa.concat_arrays(some))
     if count < record.tally.trials and not faults:  # The record is saved after the rows.
         had = plural(record.tally.trials, "trial")
         faults.append(f"{run.journal.location} is cut short: it has {count:,} of {had}")

@@ -14,7 +14,7 @@ from orchestrator.model.row import Row
 from orchestrator.store.backends.base import Storage
 
 
-def _encode(rows: list[Row]) -> bytes:
+def encode_entry(rows: list[Row]) -> bytes:
     # Rows are mostly floats, which pydantic writes and reads several times faster than `json`.
     try:
         payload = pydantic_core.to_json(rows, inf_nan_mode="constants")
@@ -71,12 +71,12 @@ class Journal:
                         f"{self.location}:{number} is damaged, so its trial counts as missing"
                     )
 
-    def append(self, entries: Iterable[list[Row]]) -> None:
+    def append(self, encoded: Iterable[bytes]) -> None:
         """Returns once the entries would survive a crash."""
-        if data := b"".join(map(_encode, entries)):
+        if data := b"".join(encoded):
             self._storage.append_to_log(self._name, data)
 
     def replace(self, entries: Iterable[list[Row]]) -> None:
         """A resumed run needs this, since a torn line must not precede a new entry."""
         with self._storage.write_log(self._name) as file:
-            file.writelines(map(_encode, entries))
+            file.writelines(map(encode_entry, entries))

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from orchestrator.model.case import canonical_json
+from orchestrator.model.case import canonical_json, parse_all
 
 # A kind is a scalar's name, [kind] for a list, {key: kind} for a mapping, or None if only null.
 Kind = str | list[Any] | dict[str, Any] | None
@@ -81,7 +81,7 @@ class ParamColumns:
 
     def add_to(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         encoded = batch.column("params").dictionary_encode()
-        distinct = [json.loads(text) for text in encoded.dictionary.to_pylist()]
+        distinct = parse_all(encoded.dictionary.to_pylist())
         for name, kind in self._kinds.items():
             values = [params.get(name) for params in distinct]
             if kind == _MIXED:

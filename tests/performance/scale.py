@@ -26,6 +26,7 @@ from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.recorder import Recorder
 from orchestrator.spec.loading import load_plan
 from orchestrator.store.dataset import read_columns
+from orchestrator.store.journal import encode_entry
 from orchestrator.store.runs import Store
 from tests.performance.stored_runs import agent_rows, new_run
 
@@ -71,7 +72,7 @@ def record(folder, size):
             for n, (case, row) in enumerate(zip(cases, results, strict=False))
         )
         while some := list(itertools.islice(entries, 2000)):
-            run.journal.append(some)
+            run.journal.append(map(encode_entry, some))
 
 
 def merge(folder, size):

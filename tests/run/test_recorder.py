@@ -3,6 +3,7 @@ import pytest
 from orchestrator.model.errors import SweepError
 from orchestrator.run.backlog import Backlog, RoundRule
 from orchestrator.run.recorder import Recorder
+from orchestrator.store.journal import encode_entry
 from orchestrator.store.runs import Store
 from tests.support.stored import case, trial, write_run
 
@@ -15,7 +16,7 @@ def test_a_frozen_drivers_write_that_lands_during_a_resume_doubles_no_row(tmp_pa
     recorder.replay(drop_failures=False)
     assert backlog.tasks_left == 1
 
-    run.journal.append([recorder.label(only, [trial(only, 2.0, round=1)[1]])])
+    run.journal.append([encode_entry(recorder.label(only, [trial(only, 2.0, round=1)[1]]))])
     recorder.reopen(drop_failures=False)
     recorder.add(recorder.label(only, [trial(only, 3.0, round=1)[1]]))
     recorder.merge()

@@ -28,7 +28,7 @@ def run(tmp_path, monkeypatch):
         for round_ in range(3)
     ]
     random.Random(0).shuffle(entries)
-    run.journal.append(entries)
+    run.journal.replace(entries)
     return run
 
 
