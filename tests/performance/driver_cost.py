@@ -6,9 +6,11 @@ real: real trials on two Ray nodes, beside the release. It is the difference bet
 a short one, over the whole `sweep submit` process, so the merge and the summary count too.
 
 canned: 100 Ray actors that stand for 16 cores each, and return a canned row for each core every
-0.1 s. Messages, scheduling, the journal and the merge are the real ones.
+0.1 s. Messages, scheduling, the journal and the merge are the real ones. The driver has one core to
+itself, since in a cluster the actors are on other machines.
 """
 
+import contextlib
 import os
 import statistics
 import subprocess
@@ -17,7 +19,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from orchestrator.model.events import Progress
+import psutil
+
+from orchestrator.model.events import Progress, RunStarted
 from orchestrator.run.driver import Driver
 from orchestrator.run.request import NewRun, RunRequest
 from orchestrator.spec.loading import load_plan
@@ -61,11 +65,22 @@ def beside_the_release(targets):
     targets.check("a third of the release's CPU", f"{share:.2f}", is_met=share <= MOST_SHARE)
 
 
+def give_the_driver_a_core():
+    own, *others = os.sched_getaffinity(0)
+    driver = psutil.Process()
+    for process in [*driver.children(recursive=True), driver]:
+        with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
+            for thread in process.threads():
+                os.sched_setaffinity(thread.id, [own] if process is driver else others)
+
+
 def with_canned_rows(targets):
     marks = []  # CPU and wall seconds, at each report of progress
 
     def on_event(event):
-        if isinstance(event, Progress):
+        if isinstance(event, RunStarted):
+            give_the_driver_a_core()
+        elif isinstance(event, Progress):
             marks.append((time.process_time(), time.perf_counter()))
 
     with tempfile.TemporaryDirectory() as folder:
@@ -93,6 +108,6 @@ def with_canned_rows(targets):
 if __name__ == "__main__":
     parts = {"real": beside_the_release, "canned": with_canned_rows}
     all_targets = Targets()
-    for part in sys.argv[1:] or parts:
+    for part in sorted(sys.argv[1:] or parts, key=list(parts).index):  # `canned` pins this process.
         parts[part](all_targets)
     all_targets.exit()
