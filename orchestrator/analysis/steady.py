@@ -42,6 +42,12 @@ def with_steady_times(trials: pa.Table, limits: Limits | None = None) -> pa.Tabl
     return trials.append_column("steady_s", pc.if_else(is_quiet, trials["quiet_s"], None))
 
 
+def has_enough_quiet_rounds(quiet_rounds: Array, rounds: Array) -> Array:
+    """Marks the steady times that may be compared. It takes two rounds to know their noise."""
+    has_enough: Array = quiet_rounds >= np.minimum(2, rounds)
+    return has_enough
+
+
 def steady_times(rows: Grouped, steady_s: Array, quiet_share: Array) -> Array:
     """Returns each case's steady time: the mean over all of its quiet blocks, or else NaN."""
     quiet = rows.having(steady_s > 0)

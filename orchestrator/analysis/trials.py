@@ -11,6 +11,7 @@ from orchestrator.analysis.features import read_layout
 from orchestrator.analysis.flags import usual_flags
 from orchestrator.analysis.grouped import Array, Grouped, as_numpy, number_distinct
 from orchestrator.analysis.samples import RoundPairer
+from orchestrator.analysis.steady import has_enough_quiet_rounds
 from orchestrator.model.build import INSTALLATION_COLUMNS, Installation
 from orchestrator.model.case import parse_all
 from orchestrator.model.comparison import ObservedCase
@@ -231,9 +232,9 @@ class ArmTrials:
 
 
 def is_steady(before: ArmTrials, after: ArmTrials) -> Array:
-    """Marks where both sides have enough steady times. It takes two to know their noise."""
+    """Marks where both sides have enough steady times."""
     old, new = (
-        side.by_round("steady_s").rounds.sizes >= np.minimum(2, side.rounds)
+        has_enough_quiet_rounds(side.by_round("steady_s").rounds.sizes, side.rounds)
         for side in (before, after)
     )
     both: Array = old & new

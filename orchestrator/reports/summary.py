@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orchestrator.analysis.grouped import Array, as_numpy, number_distinct
+from orchestrator.analysis.steady import has_enough_quiet_rounds
 from orchestrator.model.formatting import plural
 from orchestrator.store.filters import rows_with
 
@@ -26,12 +27,12 @@ def with_shown_times(cases: pa.Table) -> pa.Table:
 
 
 def _is_steady(cases: pa.Table) -> Array:
-    """Arms that stand side by side each need two quiet rounds, as they do in a comparison."""
+    """Arms that stand side by side each need enough quiet rounds, as they do in a comparison."""
     place, _ = number_distinct(cases.select(["case_id", "hardware"]).columns)
     is_timed, has_one, has_two = (
         as_numpy(cases[name].is_valid()) for name in ("median_s", "steady_s", "steady_spread")
     )
-    has_enough = has_one & (has_two | (as_numpy(cases["rounds"]) < 2))
+    has_enough = has_enough_quiet_rounds(has_one * (1 + has_two), as_numpy(cases["rounds"]))
     arms, lacking = (np.bincount(place, each)[place] for each in (is_timed, is_timed & ~has_enough))
     is_steady: Array = has_one & ((arms == 1) | (lacking == 0))
     return is_steady
