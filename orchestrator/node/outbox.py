@@ -7,7 +7,7 @@ from collections.abc import Callable
 from orchestrator.node.messages import AgentEvent, Finished
 
 _HEARTBEAT_S = 2
-_LONGEST_HOLD_S = 1  # This bounds the work that is lost with the agent or the driver.
+_LONGEST_HOLD_S = 1  # Rows that wait here are lost with the agent or the driver.
 
 
 class Outbox:

@@ -1,4 +1,4 @@
-"""Gathers the agents' events into one queue, in which each agent has at most one batch."""
+"""Gathers the agents' events into one queue, asking each for one batch at a time."""
 
 import contextlib
 import queue
@@ -19,7 +19,8 @@ _EVENTS_AT_ONCE = 1_000  # A busy driver still saves rows and sends tasks severa
 class _Listener:
     node: str
     agent: AgentHandle
-    may_collect: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(0))
+    # Not a Semaphore, whose lock an interrupt can leave held.
+    permits: queue.SimpleQueue[None] = field(default_factory=queue.SimpleQueue)
 
 
 class Inbox:
@@ -34,14 +35,15 @@ class Inbox:
 
     def ignore(self, node: str) -> None:
         """Drops whatever its agent still says, since that agent's work has moved."""
-        self._listeners.pop(node).may_collect.release()
+        if listener := self._listeners.pop(node, None):  # An interrupt may precede `listen_to`.
+            listener.permits.put(None)
 
     def put(self, event: AgentEvent) -> None:
         """Queues an event as if the node's agent had sent it."""
         self._batches.put((self._listeners[event.node], [event]))
 
     def take(self) -> Iterator[AgentEvent]:
-        """Yields what has arrived, waiting up to half a second for it."""
+        """Yields what has arrived, waiting up to half a second. `ignore` takes effect at once."""
         arrived = []
         with contextlib.suppress(queue.Empty):
             arrived.append(self._batches.get(timeout=_LONGEST_WAIT_S))
@@ -50,7 +52,7 @@ class Inbox:
                 arrived.append(self._batches.get_nowait())
                 count += len(arrived[-1][1])
         for listener, batch in arrived:
-            listener.may_collect.release()
+            listener.permits.put(None)
             yield from (event for event in batch if self._is_current(listener))
 
     def silent_nodes(self) -> list[str]:
@@ -68,7 +70,7 @@ class Inbox:
                     self._batches.put((listener, batch))
                     # A message costs more than its rows. So while the driver is behind, rows wait
                     # on their node, and then come in one message.
-                    listener.may_collect.acquire()
+                    listener.permits.get()
                 self._silence.hear(node, time.monotonic())
         except NodeLost as loss:
             worth_retrying = not isinstance(loss, NeverAnswered)

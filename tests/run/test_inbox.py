@@ -1,3 +1,4 @@
+import queue
 import threading
 import time
 from types import SimpleNamespace
@@ -57,8 +58,9 @@ def test_what_an_agent_says_while_the_driver_is_behind_comes_in_one_message(inbo
     assert agent.batches == [["first"], ["a", "b", "c"]]
 
 
-def test_a_node_is_silent_only_while_it_is_being_asked(inbox, agent, monkeypatch):
-    def silent_after_a_minute():
+@pytest.fixture
+def silent_after_a_minute(inbox, monkeypatch):
+    def wait():
         for _ in range(60):
             clock.now += 1
             silent = inbox.silent_nodes()
@@ -66,12 +68,45 @@ def test_a_node_is_silent_only_while_it_is_being_asked(inbox, agent, monkeypatch
 
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
     monkeypatch.setattr(inbox_module, "time", clock)
+    return wait
+
+
+def test_a_node_is_not_silent_while_its_batch_waits(inbox, agent, silent_after_a_minute):
     wait_until(lambda: list(inbox.take()))
     wait_until(lambda: silent_after_a_minute() == ["node"])
     agent.say("second")
     wait_until(lambda: len(agent.batches) == 2)
     wait_until(lambda: silent_after_a_minute() == [])
     assert silent_after_a_minute() == []
+
+
+def test_a_node_that_freezes_right_after_a_batch_is_silent(inbox, agent, silent_after_a_minute):
+    frozen = queue.SimpleQueue()
+    agent.collect = frozen.get
+    wait_until(lambda: list(inbox.take()))
+    assert wait_until(silent_after_a_minute) == ["node"]
+    frozen.put([])
+
+
+def test_no_thread_is_left_waiting_for_a_batch_to_be_taken(inbox, agent):
+    inbox.ignore("node")
+    agent.listener.join(60)
+    assert not agent.listener.is_alive()
+
+
+def test_the_rest_of_a_batch_is_dropped_with_its_agent(inbox, agent):
+    agent.say("last", "too late")
+
+    def hear_until_the_last():
+        for event in inbox.take():
+            heard.append(event.text)
+            if event.text == "last":
+                inbox.ignore("node")
+        return "last" in heard
+
+    heard = []
+    wait_until(hear_until_the_last)
+    assert heard == ["first", "last"]
 
 
 def test_an_earlier_agent_of_a_node_is_neither_heard_nor_asked_again(inbox, agent):
