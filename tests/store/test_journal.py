@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from orchestrator.store.backends.folder import FolderStorage
-from orchestrator.store.journal import Journal
+from orchestrator.store.journal import Journal, encode_entry
 
 ENTRIES = [[{"round": n, "log": "µ\n"}] for n in range(3)]
 
@@ -17,7 +17,7 @@ def journal(path):
 
 @pytest.fixture
 def path(tmp_path):
-    journal(tmp_path / "journal").append(ENTRIES)
+    journal(tmp_path / "journal").append(map(encode_entry, ENTRIES))
     return tmp_path / "journal"
 
 
@@ -28,7 +28,7 @@ def test_a_journal_cut_anywhere_keeps_its_whole_entries_and_can_be_continued(pat
         whole = ENTRIES[: content[:length].count(b"\n")]
         assert list(journal(path).read()) == whole
     journal(path).replace(journal(path).read())
-    journal(path).append(ENTRIES[2:])
+    journal(path).append(map(encode_entry, ENTRIES[2:]))
     assert list(journal(path).read()) == ENTRIES
 
 
@@ -88,7 +88,7 @@ def test_a_line_holds_the_same_values_for_this_reader_as_for_a_plain_json_one(
 ):
     path = tmp_path_factory.getbasetemp() / "values"
     path.write_bytes(b"")
-    journal(path).append([[{"values": values}]])
+    journal(path).append(map(encode_entry, [[{"values": values}]]))
     expected = json.dumps([{"values": values}])
     assert [json.dumps(rows) for rows in journal(path).read()] == [expected]
     assert json.dumps(json.loads(path.read_bytes()[9:])) == expected
