@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from orchestrator.model.task import Task
-from orchestrator.node.messages import AgentConfig, AgentEvent, NodeLimits
+from orchestrator.node.messages import AgentConfig, Batch, NodeLimits
 
 Demand = Counter[tuple[str, int]]  # tasks, by device and threads
 
@@ -27,7 +27,7 @@ class NeverAnswered(NodeLost):
 class AgentHandle(Protocol):
     def assign(self, shard: list[Task]) -> None: ...
 
-    def collect(self) -> list[AgentEvent]:
+    def collect(self) -> Batch:
         """Raises NodeLost."""
 
     def close(self) -> None: ...

@@ -10,7 +10,7 @@ from ray.util.placement_group import placement_group, remove_placement_group
 from orchestrator.cluster.base import NeverAnswered, NodeLost
 from orchestrator.model.task import Task
 from orchestrator.node.actor import AgentActor
-from orchestrator.node.messages import AgentConfig, AgentEvent, NodeLimits
+from orchestrator.node.messages import AgentConfig, Batch, NodeLimits
 from sweeps.devices import DEVICES
 
 _FIRST_ANSWER_S = 300  # The node may have to fetch our code and start a worker.
@@ -55,9 +55,9 @@ class RayAgent:
         # Ray's own serializer takes several times as long over many small objects.
         self._actor.assign_pickled.remote(pickle.dumps(shard))
 
-    def collect(self) -> list[AgentEvent]:
+    def collect(self) -> Batch:
         try:
-            events: list[AgentEvent] = ray.get(self._actor.collect.remote(), timeout=self._patience)
+            events: Batch = ray.get(self._actor.collect_pickled.remote(), timeout=self._patience)
         except ray.exceptions.GetTimeoutError:
             self._is_lost = True
             loss = NeverAnswered if self._patience == _FIRST_ANSWER_S else NodeLost

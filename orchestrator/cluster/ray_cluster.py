@@ -15,7 +15,7 @@ from orchestrator.cluster.interrupts import handlers_kept
 from orchestrator.cluster.ray_head import RECONNECT_SETTING, Head, HeadLost
 from orchestrator.model.errors import SweepError
 from orchestrator.model.task import Task
-from orchestrator.node.messages import AgentConfig, AgentEvent, NodeLimits, Ready
+from orchestrator.node.messages import AgentConfig, Batch, NodeLimits, Ready
 from sweeps.devices import DEVICES
 
 if TYPE_CHECKING:
@@ -171,7 +171,7 @@ class _WatchedAgent:
     def assign(self, shard: list[Task]) -> None:
         self._agent.assign(shard)
 
-    def collect(self) -> list[AgentEvent]:
+    def collect(self) -> Batch:
         events = self._agent.collect()
         for event in () if self._is_ready else events:
             if isinstance(event, Ready):

@@ -5,7 +5,7 @@ import pickle
 from pathlib import Path
 
 from orchestrator.node.agent import Agent
-from orchestrator.node.messages import AgentConfig, NodeLimits
+from orchestrator.node.messages import AgentConfig, NodeLimits, PickledEvents
 
 
 class AgentActor(Agent):
@@ -20,3 +20,6 @@ class AgentActor(Agent):
 
     def assign_pickled(self, shard: bytes) -> None:
         self.assign(pickle.loads(shard))
+
+    def collect_pickled(self) -> PickledEvents:
+        return PickledEvents(self.collect())

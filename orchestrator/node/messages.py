@@ -1,5 +1,7 @@
 """The messages between the driver and an agent."""
 
+import pickle
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -120,3 +122,20 @@ class Lost:
 
 
 AgentEvent = Ready | Unusable | Finished | Faulted | Notice | Lost
+
+
+class PickledEvents:
+    """Events that stay pickled until they are read. As objects they take far more memory."""
+
+    def __init__(self, events: list[AgentEvent]) -> None:
+        self._count = len(events)
+        self._pickled = pickle.dumps(events)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[AgentEvent]:
+        return iter(pickle.loads(self._pickled))
+
+
+Batch = list[AgentEvent] | PickledEvents

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from orchestrator.cluster.base import AgentHandle, NeverAnswered, NodeLost
-from orchestrator.node.messages import AgentEvent, Lost
+from orchestrator.node.messages import AgentEvent, Batch, Lost
 from orchestrator.run.silence import Silence
 
 _LONGEST_WAIT_S = 0.5
@@ -25,7 +25,7 @@ class _Listener:
 
 class Inbox:
     def __init__(self) -> None:
-        self._batches: queue.SimpleQueue[tuple[_Listener, list[AgentEvent]]] = queue.SimpleQueue()
+        self._batches: queue.SimpleQueue[tuple[_Listener, Batch]] = queue.SimpleQueue()
         self._listeners: dict[str, _Listener] = {}
         self._silence = Silence()
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from orchestrator.cluster.alone import ThisMachine
 from orchestrator.cluster.private_ray import PrivateRay
 from orchestrator.model.build import Build
-from orchestrator.node.messages import Finished, Ready
+from orchestrator.node.messages import Finished, PickledEvents, Ready
 from orchestrator.node.outbox import Outbox
 from tests.performance.stored_runs import agent_rows
 
@@ -71,8 +71,8 @@ def _canned_agent(ready, rows):
             self._tasks.extend(pickle.loads(shard))
             self._outbox.note_new_tasks()
 
-        def collect(self):
-            return self._outbox.take()
+        def collect_pickled(self):
+            return PickledEvents(self._outbox.take())
 
         def close(self):
             self._outbox.wake()
