@@ -8,12 +8,12 @@ templates, which a second core overlaps, so the last round is the fairer figure.
 
 import argparse
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 from orchestrator.node.topology import detect_topology
+from tests.performance.targets import Targets
 from tests.support.project import CORES, Project
 
 BENCHMARK = """
@@ -23,7 +23,7 @@ BENCHMARK = """
         a, b, out = torch.ones(3, kib * 1024 // 12)
         return lambda: torch.add(a, b, out=out)
 """
-TARGET = 0.85
+LEAST_SHARE, MOST_SLOWDOWN = 0.85, 1.15
 ROUNDS = 3
 SIZES_KIB = [96, 24 * 1024, 192 * 1024]  # within a core's own cache, the shared one, and neither
 
@@ -63,7 +63,7 @@ def throughput(cases_a_core):
     return min(shares)
 
 
-def packing(repeats):
+def packing(repeats, targets):
     times = {}
     for _ in range(repeats):  # The modes take turns, so that drift falls on all of them.
         for mode in ("never", "auto", "always"):
@@ -76,6 +76,8 @@ def packing(repeats):
             statistics.median(times[mode, kib]) for mode in ("never", "auto", "always")
         )
         print(f"| {kib:,} KiB | {auto / never:.2f} | {always / never:.2f} |")
+        target, slowdown = f"`auto` within 15% at {kib:,} KiB", auto / never
+        targets.check(target, f"{slowdown:.2f}", is_met=slowdown <= MOST_SLOWDOWN)
 
 
 if __name__ == "__main__":
@@ -84,6 +86,7 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     least = throughput(options.cases_a_core)
-    packing(options.repeats)
-    if least < TARGET:
-        sys.exit(f"Missed: throughput was under {TARGET:.0%} of linear.")
+    all_targets = Targets()
+    all_targets.check("85% of linear throughput", f"{least:.0%}", is_met=least >= LEAST_SHARE)
+    packing(options.repeats, all_targets)
+    all_targets.exit()
