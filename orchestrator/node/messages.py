@@ -135,7 +135,8 @@ class PickledEvents:
         return self._count
 
     def __iter__(self) -> Iterator[AgentEvent]:
-        return iter(pickle.loads(self._pickled))
+        events: list[AgentEvent] = pickle.loads(self._pickled)
+        return iter(events)
 
 
 Batch = list[AgentEvent] | PickledEvents
