@@ -96,8 +96,10 @@ def check_dashboard(address, night, screenshots):
             (chart.to_contain_text if kind in PLANTED else chart.not_to_contain_text)("Regression")
         page.wait_for_selector("figure svg")
         page.screenshot(path=screenshots / "history.png", full_page=True)
-        page.locator("summary", has_text="Reproduce").first.click()
-        page.get_by_role("link", name="Paired run").first.click()
+        # A later night may have a suspicion of its own, which was not reproduced.
+        regression = page.locator("li:has(> p > b:text-is('Regression'))").first
+        regression.locator("summary", has_text="Reproduce").click()
+        regression.get_by_role("link", name="Paired run").click()
         expect(page.locator("main")).to_contain_text(f"{len(PLANTED)} slower")
         browser.close()
     assert not problems, problems
