@@ -87,6 +87,9 @@ class Loop:
             for each in ready.offers
         ]
         self.on_event(LogLine(f"Node {ready.node}: {'; '.join(offers + ready.notes)}"))
+        if ready.offers not in record.nodes.values():
+            # A resume that met rows of hardware that is not on record would measure them again.
+            self.recorder.save_at_next_flush()
         for warning in add_node_to_record(record, ready):
             self.on_event(LogLine(warning, is_warning=True))
 
@@ -132,7 +135,7 @@ class Loop:
                 self._look_around(waited=now - began, stalled=now - worked_at)
             for event in self.pool.events() if self._has_work() else []:
                 self._handle(event)
-        self.recorder.flush()
+        self.recorder.save()
 
     def _deal(self) -> None:
         for node, shard in self.scheduler.shards():

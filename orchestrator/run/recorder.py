@@ -1,6 +1,7 @@
 """Writes a run's rows and its record."""
 
 import itertools
+import math
 import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -16,7 +17,8 @@ from orchestrator.store.journal import encode_entry
 from orchestrator.store.record import RunRecord
 from orchestrator.store.stored_run import StoredRun
 
-_SAVE_RECORD_EVERY_S = 2
+_SAVE_RECORD_EVERY_S = 5
+_WRITE_ROWS_EVERY_S = 0.25  # Each write waits for the disk.
 
 
 class Recorder:
@@ -25,7 +27,8 @@ class Recorder:
         self.record = record
         self._backlog = backlog
         self._pending: list[bytes] = []
-        self._saved_at = self._asked_at = time.monotonic()
+        self._saved_at = self._written_at = self._asked_at = time.monotonic()
+        self._write_every_s = max(_WRITE_ROWS_EVERY_S, run.storage.request_every_s)
         self._trials = 0
         self._replayed = 0  # entries of the journal
         self.imports = KnownImports(run)
@@ -67,7 +70,7 @@ class Recorder:
             "device": case.device,
             "threads": case.threads,
         }
-        return [common | (place or {}) | row for row in rows]
+        return [{**common, **(place or {}), **row} for row in rows]
 
     def add(self, rows: list[Row]) -> None:
         self._pending.append(encode_entry(rows))  # now, while they are in the processor's cache
@@ -79,11 +82,14 @@ class Recorder:
         )
 
     def flush(self) -> None:
-        since_saved = time.monotonic() - self._saved_at
-        if since_saved > _SAVE_RECORD_EVERY_S:
+        now = time.monotonic()
+        if now - self._saved_at > _SAVE_RECORD_EVERY_S:
             self.save()
-        elif since_saved >= self.run.storage.request_every_s:
+        elif self._pending and now - self._written_at >= self._write_every_s:
             self._write_pending()
+
+    def save_at_next_flush(self) -> None:
+        self._saved_at = -math.inf
 
     def save(self) -> None:
         self._write_pending()
@@ -127,3 +133,4 @@ class Recorder:
         self.imports.save()  # first, so that no row rests on code that is not recorded
         pending, self._pending = self._pending, []
         self.run.journal.append(pending)
+        self._written_at = time.monotonic()

@@ -15,11 +15,12 @@ from orchestrator.model.events import Progress, RunStarted, Tally
 from orchestrator.node import agent, tasks, trial
 from orchestrator.node.messages import NodeLimits
 from orchestrator.node.topology import detect_topology
-from orchestrator.run import agent_pool
+from orchestrator.run import agent_pool, recorder
 from orchestrator.run.driver import Driver
 from orchestrator.run.loop import Stopped
 from orchestrator.run.request import NewRun, RunRequest
 from orchestrator.spec.loading import load_plan
+from orchestrator.store.journal import Journal
 from orchestrator.store.runs import Store
 from tests.support import fake_gpu_path
 from tests.support.project import wait_until
@@ -79,6 +80,25 @@ def test_a_late_node_holds_nothing_up_and_still_gets_every_case_for_its_hardware
         (each["case_id"], each["hardware"], each["median_s"], each["rounds"])
         for each in project.json("show", "latest")
     }
+
+
+def test_late_hardware_is_on_record_before_its_rows_so_that_a_resume_knows_them(
+    project, monkeypatch
+):
+    def append(journal, entries, real=Journal.append):
+        real(journal, entries)
+        if entries:
+            nodes = Store(project.store).find("latest").read_record().nodes
+            recorded = {offer.hardware for offers in nodes.values() for offer in offers}
+            unknown.update({rows[0]["hardware"] for rows in journal.read()} - recorded)
+
+    unknown = set()
+    monkeypatch.setattr(Journal, "append", append)
+    monkeypatch.setattr(recorder, "_SAVE_RECORD_EVERY_S", 600)
+    project.define(BENCHMARK, cases=CASES, nodes={"each_hardware": True})
+    submit(project, WithALateNode(project, monkeypatch))
+    assert {row["hardware"] for row in project.rows()} == {"early CPU", "late CPU"}
+    assert not unknown
 
 
 def test_a_trial_that_replies_and_exits_while_its_agent_lags_has_not_crashed(project, monkeypatch):
