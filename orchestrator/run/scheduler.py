@@ -17,8 +17,11 @@ MOST_ATTEMPTS = 4
 # A node holds this many times the work that it can run at once, so it never waits for the next.
 _STOCK = 2
 # Of very short tasks it holds this much work, so that one exchange with the driver serves many.
-_STOCK_S = 2.0
+# Towards the end it holds the least, so that the nodes finish together.
+_LEAST_STOCK_S, _MOST_STOCK_S = 2.0, 4.0
 _MOST_STOCK_AT_FIRST = 64  # The first few tasks may be shorter than the rest.
+# A node that is already getting short tasks counts as idler, so that fewer nodes get a message.
+_DISCOUNT = 0.75
 # A wide task waits on a node only for tasks of up to this many times the usual length.
 _SOON = 2
 T = TypeVar("T")
@@ -52,6 +55,7 @@ class Scheduler:
         self._with_room: defaultdict[Offer, set[str]] = defaultdict(set)
         self._with_queue: set[tuple[str, Offer]] = set()
         self._widths = Widths()
+        self._stock = _STOCK  # as of the latest `shards`
 
     @property
     def is_busy(self) -> bool:
@@ -139,6 +143,7 @@ class Scheduler:
     def shards(self) -> list[tuple[str, list[Task]]]:
         """Deals waiting tasks to the nodes with room, one at a time and the idlest first."""
         shards: dict[str, list[Task]] = {}
+        self._stock = self._wanted_stock()
         self._passed_over = self._silent.copy()
         withheld = self._place_suspects(shards) | self._isolating | self._silent
         hungry = [
@@ -148,14 +153,23 @@ class Scheduler:
             for name in names - withheld
         ]
         heapq.heapify(hungry)
+        discount = _DISCOUNT if self._stock > _STOCK else 1
         while hungry and self.backlog.waiting:
             _, name, index, offer = heapq.heappop(hungry)
             if progress := self._take_for(name, offer):
                 self._assign(name, offer, progress, shards)
                 if name in self._with_room[offer]:
-                    share = self._nodes[name].load[offer] / offer.capacity
+                    share = discount * self._nodes[name].load[offer] / offer.capacity
                     heapq.heappush(hungry, (share, name, index, offer))
         return list(shards.items())
+
+    def _wanted_stock(self) -> int:
+        backlog = self.backlog
+        if not backlog.usual_s or backlog.usual_s >= LONG_TASK_S:
+            return _STOCK
+        left_s = backlog.forecast.work_left_s / max(backlog.cores, 1)
+        stock_s = min(max(left_s / 2, _LEAST_STOCK_S), _MOST_STOCK_S)
+        return min(int(stock_s / backlog.usual_s), max(_MOST_STOCK_AT_FIRST, backlog.timed_tasks))
 
     def _move(self, name: str, may_move: Callable[[Need], bool]) -> bool:
         """Queues tasks again without counting a fault, but each only once. Says if any moved."""
@@ -244,12 +258,10 @@ class Scheduler:
         return progress
 
     def _add_load(self, name: str, offer: Offer, cores: int) -> None:
-        node, usual_s = self._nodes[name], self.backlog.usual_s
+        node = self._nodes[name]
         node.load[offer] = load = node.load[offer] + cores
-        stock = _STOCK
-        if usual_s and not node.moved_here:
-            most = max(_MOST_STOCK_AT_FIRST, self.backlog.timed_tasks)
-            stock = min(max(int(_STOCK_S / usual_s), _STOCK), most)
+        # If the node is lost, each task that has moved before is run alone, so it holds few.
+        stock = self._stock if node.moved_here < _STOCK * offer.capacity else _STOCK
         _include(self._idle, name, not node.tasks)
         _include(self._with_room[offer], name, load < stock * offer.capacity)
         _include(self._with_queue, (name, offer), load > offer.capacity)

@@ -184,10 +184,20 @@ def test_short_tasks_go_out_in_one_large_shard():
     assert (len(shard), {task.round for task in shard}) == (200, {0, 1})
 
 
-def test_a_node_holds_two_seconds_of_short_tasks_once_many_have_been_timed():
+def test_a_node_holds_four_seconds_of_short_tasks_once_many_are_timed_and_two_near_the_end():
     scheduler, held = scheduler_of(cases(3000), a=[XEON]), []
-    for _ in range(4):
-        tasks = dealt(scheduler)
+    while tasks := dealt(scheduler):
         held.append(len(tasks) // XEON.capacity)
         finish_quickly(scheduler, tasks)
-    assert held == [2, 64, 200, 200]
+    assert held == pytest.approx([2, 64, 264, 400, 400, 400, 360, 200, 160], abs=1)
+
+
+def test_short_tasks_go_to_few_nodes_at_a_time_and_keep_them_about_even():
+    scheduler = scheduler_of(cases(2000), **{f"node{number}": [XEON] for number in range(20)})
+    finish_quickly(scheduler, dealt(scheduler))
+    shards = scheduler.shards()
+    sizes = [len(shard) for _, shard in shards]
+    assert (len(sizes), sum(sizes)) == (20, 2000)
+    assert max(sizes) <= 1.4 * min(sizes)
+    finish_quickly(scheduler, [(node, shard[0]) for node, shard in shards])
+    assert [len(shard) for _, shard in scheduler.shards()] == [20]

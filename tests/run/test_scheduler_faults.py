@@ -1,5 +1,7 @@
 """What the scheduler does when a task faults, or a node is lost or silent."""
 
+from collections import Counter
+
 from tests.run.support import GPU, XEON, cases, dealt, finish_quickly, misfits, rows, scheduler_of
 
 
@@ -61,6 +63,15 @@ def test_a_killer_among_many_short_tasks_is_found_without_running_them_all_alone
     assert [task.case for task in given_up] == [killer]
     assert scheduler.backlog.outcomes == {"ok": 999, "failed": 1}
     assert alone < 15
+
+
+def test_a_node_that_takes_a_moved_task_is_still_kept_stocked():
+    scheduler = scheduler_of(cases(1000), rounds=1, a=[XEON])
+    finish_quickly(scheduler, dealt(scheduler))
+    finish_quickly(scheduler, dealt(scheduler)[3:])
+    scheduler.add_node("b", [XEON])
+    assert scheduler.set_silent(["a"]) == ["a"]
+    assert Counter(node for node, _ in dealt(scheduler)) == {"b": 1000 - 8 - 253}
 
 
 def test_a_silent_nodes_task_moves_once_and_is_recorded_once():
