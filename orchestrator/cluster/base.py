@@ -1,7 +1,7 @@
 """What the driver asks of a cluster."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -27,8 +27,8 @@ class NeverAnswered(NodeLost):
 class AgentHandle(Protocol):
     def assign(self, shard: list[Task]) -> None: ...
 
-    def collect(self) -> Batch:
-        """Raises NodeLost."""
+    def collect(self, shard: Sequence[Task] = ()) -> Batch:
+        """Assigns the shard in the same message. Raises NodeLost."""
 
     def close(self) -> None: ...
 

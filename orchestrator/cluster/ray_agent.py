@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+from collections.abc import Sequence
 from typing import Any
 
 import ray
@@ -18,6 +19,8 @@ _SILENCE_S = 30  # Ray never notices an actor that hangs.
 _CLOSE_S = 15
 _ENVIRONMENT = {
     "RAY_worker_niceness": "0",  # Trials would inherit Ray's nice of 15.
+    # A batch of rows then comes in the reply, and not through two nodes' object stores.
+    "RAY_max_direct_call_object_size": str(8 * 2**20),
     "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",
     "RAY_EXPERIMENTAL_NOSET_HIP_VISIBLE_DEVICES": "1",
 }
@@ -55,9 +58,10 @@ class RayAgent:
         # Ray's own serializer takes several times as long over many small objects.
         self._actor.assign_pickled.remote(pickle.dumps(shard))
 
-    def collect(self) -> Batch:
+    def collect(self, shard: Sequence[Task] = ()) -> Batch:
         try:
-            events: Batch = ray.get(self._actor.collect_pickled.remote(), timeout=self._patience)
+            call = self._actor.collect_pickled.remote(pickle.dumps(shard))
+            events: Batch = ray.get(call, timeout=self._patience)
         except ray.exceptions.GetTimeoutError:
             self._is_lost = True
             loss = NeverAnswered if self._patience == _FIRST_ANSWER_S else NodeLost

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import os
 import socket
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -171,8 +171,8 @@ class _WatchedAgent:
     def assign(self, shard: list[Task]) -> None:
         self._agent.assign(shard)
 
-    def collect(self) -> Batch:
-        events = self._agent.collect()
+    def collect(self, shard: Sequence[Task] = ()) -> Batch:
+        events = self._agent.collect(shard)
         for event in () if self._is_ready else events:
             if isinstance(event, Ready):
                 self._is_ready = True

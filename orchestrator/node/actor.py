@@ -21,5 +21,5 @@ class AgentActor(Agent):
     def assign_pickled(self, shard: bytes) -> None:
         self.assign(pickle.loads(shard))
 
-    def collect_pickled(self) -> PickledEvents:
-        return PickledEvents(self.collect())
+    def collect_pickled(self, shard: bytes) -> PickledEvents:
+        return PickledEvents(self.collect(pickle.loads(shard)))

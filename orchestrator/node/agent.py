@@ -5,7 +5,7 @@ import resource
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -77,12 +77,14 @@ class Agent:
         self._spawn(resources.memory.run)
         self._spawn(self._start)
 
-    def assign(self, shard: list[Task]) -> None:
+    def assign(self, shard: Sequence[Task]) -> None:
         for task in shard:
             self._queues[task.case.device].put(task)
         self._events.note_new_tasks()
 
-    def collect(self) -> list[AgentEvent]:
+    def collect(self, shard: Sequence[Task] = ()) -> list[AgentEvent]:
+        if shard:
+            self.assign(shard)
         return self._events.take()
 
     def close(self) -> None:

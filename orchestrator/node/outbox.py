@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 from orchestrator.node.messages import AgentEvent, Finished
 
-_HEARTBEAT_S = 2
-_LONGEST_HOLD_S = 1  # Rows that wait here are lost with the agent or the driver.
+_LONGEST_HOLD_S = 2  # Rows that wait here are lost with the agent or the driver.
 
 
 class Outbox:
@@ -18,13 +17,11 @@ class Outbox:
         self._events: list[AgentEvent] = []
         self._finished: Counter[str] = Counter()  # by device
         self._awaits_tasks = False
-        self._has_events = threading.Event()
         self._is_due = threading.Event()
 
     def put(self, event: AgentEvent) -> None:
         with self._lock:
             self._events.append(event)
-            self._has_events.set()
             if isinstance(event, Finished):
                 device = event.task.case.device
                 self._finished[device] += 1
@@ -37,13 +34,11 @@ class Outbox:
 
     def take(self) -> list[AgentEvent]:
         """Returns an empty list if there is no news, which shows that the agent is alive."""
-        if self._has_events.wait(_HEARTBEAT_S):
-            self._is_due.wait(_LONGEST_HOLD_S)
+        self._is_due.wait(_LONGEST_HOLD_S)
         with self._lock:
             events, self._events = self._events, []
             self._awaits_tasks |= bool(self._finished)
             self._finished.clear()
-            self._has_events.clear()
             self._is_due.clear()
         return events
 
@@ -51,5 +46,4 @@ class Outbox:
         self._awaits_tasks = False
 
     def wake(self) -> None:
-        self._has_events.set()
         self._is_due.set()

@@ -90,12 +90,14 @@ class AgentPool:
             raise UsageError(f"Cannot load the benchmark on {problem.node}:\n{problem.reason}")
         raise SweepError(f"Could not start on {problem.node}: {problem.reason}")
 
-    def events(self) -> list[AgentEvent]:
-        """Returns what the agents have reported, waiting up to half a second for it."""
-        events = [event for event in self._inbox.take() if self._take(event)]
+    def events(self) -> Iterator[AgentEvent]:
+        """Yields what the agents have reported, waiting up to half a second for it.
+
+        Rows that are handled as they are unpickled are still in the processor's cache.
+        """
+        yield from filter(self._take, self._inbox.take())
         if time.monotonic() - self._looked_at > _LOOK_FOR_NODES_EVERY_S:
             self._look_for_nodes()
-        return events
 
     def is_ready(self, node: str) -> bool:
         return node in self._agents and node not in self.starting
@@ -104,7 +106,7 @@ class AgentPool:
         return self._inbox.silent_nodes()
 
     def assign(self, node: str, shard: list[Task]) -> None:
-        self._agents[node].assign(shard)
+        self._inbox.assign(node, shard)
 
     def release(self, node: str) -> None:
         """Lets the node go, until another is lost and it may be needed again."""
@@ -137,7 +139,7 @@ class AgentPool:
                     f"No node of the cluster declares a CPU{labelled}, so no case can run."
                 )
             check_time()
-            self.events()
+            list(self.events())
 
     def _take(self, event: AgentEvent) -> bool:
         """Returns whether the scheduler needs to hear of it."""

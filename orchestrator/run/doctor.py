@@ -140,9 +140,7 @@ def examine(cluster: Cluster, on_event: OnEvent) -> tuple[list[dict[str, Any]], 
                     nodes[event.node].take(event)
                 elif isinstance(event, Ready):
                     nodes[event.node] = examination = Examination(event)
-                    tasks = examination.tasks()
-                    if pool.is_ready(event.node):  # Otherwise the news of its loss comes next.
-                        pool.assign(event.node, tasks)
+                    pool.assign(event.node, examination.tasks())
                 elif isinstance(event, Lost | Unusable):
                     unstarted[event.node] = event
             if not (pool.starting or any(each.pending for each in nodes.values())):

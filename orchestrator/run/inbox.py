@@ -1,4 +1,4 @@
-"""Gathers the agents' events into one queue, asking each for one batch at a time."""
+"""Gathers the agents' events into one queue, and answers each batch with the next tasks."""
 
 import contextlib
 import queue
@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from orchestrator.cluster.base import AgentHandle, NeverAnswered, NodeLost
-from orchestrator.node.messages import AgentEvent, Batch, Lost
+from orchestrator.model.task import Task
+from orchestrator.node.messages import AgentEvent, Batch, Lost, Unusable
 from orchestrator.run.silence import Silence
 
 _LONGEST_WAIT_S = 0.5
@@ -19,14 +20,15 @@ _EVENTS_AT_ONCE = 1_000  # A busy driver still saves rows and sends tasks severa
 class _Listener:
     node: str
     agent: AgentHandle
-    # Not a Semaphore, whose lock an interrupt can leave held.
-    permits: queue.SimpleQueue[None] = field(default_factory=queue.SimpleQueue)
+    # The shard that answers each batch. An interrupt can leave a Queue's lock held.
+    answers: queue.SimpleQueue[list[Task]] = field(default_factory=queue.SimpleQueue)
 
 
 class Inbox:
     def __init__(self) -> None:
         self._batches: queue.SimpleQueue[tuple[_Listener, Batch]] = queue.SimpleQueue()
         self._listeners: dict[str, _Listener] = {}
+        self._unanswered: set[str] = set()  # Their batches were in the last `take`.
         self._silence = Silence()
 
     def listen_to(self, node: str, agent: AgentHandle) -> None:
@@ -35,15 +37,27 @@ class Inbox:
 
     def ignore(self, node: str) -> None:
         """Drops whatever its agent still says, since that agent's work has moved."""
+        self._unanswered.discard(node)
         if listener := self._listeners.pop(node, None):  # An interrupt may precede `listen_to`.
-            listener.permits.put(None)
+            listener.answers.put([])
 
-    def put(self, event: AgentEvent) -> None:
-        """Queues an event as if the node's agent had sent it."""
+    def assign(self, node: str, shard: list[Task]) -> None:
+        """If the agent is about to be asked for its next batch, the shard goes in that message."""
+        listener = self._listeners[node]
+        if node in self._unanswered:
+            self._unanswered.remove(node)
+            listener.answers.put(shard)
+        else:
+            listener.agent.assign(shard)
+
+    def put(self, event: Lost | Unusable) -> None:
+        """Queues the end of a node's agent, as if that had sent it."""
         self._batches.put((self._listeners[event.node], [event]))
 
     def take(self) -> Iterator[AgentEvent]:
         """Yields what has arrived, waiting up to half a second. `ignore` takes effect at once."""
+        while self._unanswered:
+            self._listeners[self._unanswered.pop()].answers.put([])
         arrived = []
         with contextlib.suppress(queue.Empty):
             arrived.append(self._batches.get(timeout=_LONGEST_WAIT_S))
@@ -51,8 +65,8 @@ class Inbox:
             while count < _EVENTS_AT_ONCE:
                 arrived.append(self._batches.get_nowait())
                 count += len(arrived[-1][1])
+        self._unanswered = {each.node for each, _ in arrived if self._is_current(each)}
         for listener, batch in arrived:
-            listener.permits.put(None)
             yield from (event for event in batch if self._is_current(listener))
 
     def silent_nodes(self) -> list[str]:
@@ -63,14 +77,16 @@ class Inbox:
 
     def _listen(self, listener: _Listener) -> None:
         node = listener.node
+        shard: list[Task] = []
         try:
             while self._is_current(listener):
-                if batch := listener.agent.collect():
+                batch, shard = listener.agent.collect(shard), []
+                if batch:
                     self._silence.excuse(node)
                     self._batches.put((listener, batch))
                     # A message costs more than its rows. So while the driver is behind, rows wait
                     # on their node, and then come in one message.
-                    listener.permits.get()
+                    shard = listener.answers.get()
                 self._silence.hear(node, time.monotonic())
         except NodeLost as loss:
             worth_retrying = not isinstance(loss, NeverAnswered)

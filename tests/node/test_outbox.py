@@ -33,7 +33,6 @@ def test_rows_are_held_for_one_message_until_the_driver_is_needed(monkeypatch, l
 
 def test_rows_are_not_held_for_long_and_silence_ends_in_a_heartbeat(monkeypatch):
     monkeypatch.setattr(outbox, "_LONGEST_HOLD_S", 0.01)
-    monkeypatch.setattr(outbox, "_HEARTBEAT_S", 0.01)
     box = Outbox(lambda _: 100)
     box.put(finished())
     assert [box.take(), box.take()] == [[finished()], []]

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import gc
 import itertools
 import pickle
 import threading
@@ -13,6 +14,7 @@ from orchestrator.cluster.private_ray import PrivateRay
 from orchestrator.model.build import Build
 from orchestrator.node.messages import Finished, PickledEvents, Ready
 from orchestrator.node.outbox import Outbox
+from orchestrator.run import silence
 from tests.performance.stored_runs import agent_rows
 
 ACTORS, CORES, TRIAL_S = 100, 16, 0.1
@@ -23,6 +25,8 @@ class CannedCluster(PrivateRay):
     def __init__(self):
         super().__init__()
         self._agents = {}
+        # The actors share one core, so one may wait seconds for it. Its tasks must not run twice.
+        silence.SILENT_AFTER_S = 30
 
     def _session(self, **options):
         return super()._session(num_cpus=ACTORS, **options)  # for each agent's reservation
@@ -62,16 +66,19 @@ def _ready_of_this_machine(config):
 def _canned_agent(ready, rows):
     class CannedAgent:  # A local class travels by value, so the workers need not import the tests.
         def __init__(self, _config, limits):
+            gc.disable()  # On a core that a hundred share, a collection takes many seconds.
             self._node, self._tasks = limits.node, collections.deque()
             self._outbox = Outbox(lambda _: len(self._tasks))
             self._outbox.put(replace(ready, node=limits.node))
             threading.Thread(target=self._work, daemon=True).start()
 
         def assign_pickled(self, shard):
-            self._tasks.extend(pickle.loads(shard))
-            self._outbox.note_new_tasks()
+            if tasks := pickle.loads(shard):
+                self._tasks.extend(tasks)
+                self._outbox.note_new_tasks()
 
-        def collect_pickled(self):
+        def collect_pickled(self, shard):
+            self.assign_pickled(shard)
             return PickledEvents(self._outbox.take())
 
         def close(self):

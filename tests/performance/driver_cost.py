@@ -7,7 +7,8 @@ a short one, over the whole `sweep submit` process, so the merge and the summary
 
 canned: 100 Ray actors that stand for 16 cores each, and return a canned row for each core every
 0.1 s. Messages, scheduling, the journal and the merge are the real ones. The driver has one core to
-itself, since in a cluster the actors are on other machines.
+itself, since in a cluster the actors are on other machines. Here they crowd the other cores, so the
+driver waits longer than usual before it takes one for silent.
 """
 
 import contextlib

@@ -19,13 +19,19 @@ class Speaker:
     def __init__(self):
         self.outbox = Outbox(lambda _: 0)
         self.batches = []
+        self.messages = []  # those with tasks
         self.listener = None
 
     def say(self, *texts):
         for text in texts:
             self.outbox.put(Notice("node", text))
 
-    def collect(self):
+    def assign(self, shard):
+        self.messages.append(("assign", shard))
+
+    def collect(self, shard):
+        if shard:
+            self.messages.append(("collect", shard))
         self.listener = threading.current_thread()
         if batch := self.outbox.take():
             self.batches.append([notice.text for notice in batch])
@@ -58,6 +64,31 @@ def test_what_an_agent_says_while_the_driver_is_behind_comes_in_one_message(inbo
     assert agent.batches == [["first"], ["a", "b", "c"]]
 
 
+def test_tasks_go_with_the_request_for_the_next_batch_if_one_is_due(inbox, agent):
+    inbox.assign("node", ["before the batch is taken"])
+    wait_until(lambda: list(inbox.take()))
+    inbox.assign("node", ["the answer"])
+    wait_until(lambda: len(agent.messages) == 2)
+    inbox.assign("node", ["after the answer"])
+    agent.say("second")
+    wait_until(lambda: list(inbox.take()))
+    agent.say("third")
+    wait_until(lambda: list(inbox.take()))
+    assert agent.messages == [
+        ("assign", ["before the batch is taken"]),
+        ("collect", ["the answer"]),
+        ("assign", ["after the answer"]),
+    ]
+
+
+def test_a_new_agent_gets_its_tasks_though_the_last_ones_batch_was_unanswered(inbox, agent):
+    wait_until(lambda: list(inbox.take()))
+    inbox.ignore("node")
+    inbox.listen_to("node", successor := Speaker())
+    inbox.assign("node", ["task"])
+    assert (agent.messages, successor.messages) == ([], [("assign", ["task"])])
+
+
 @pytest.fixture
 def silent_after_a_minute(inbox, monkeypatch):
     def wait():
@@ -73,6 +104,7 @@ def silent_after_a_minute(inbox, monkeypatch):
 
 def test_a_node_is_not_silent_while_its_batch_waits(inbox, agent, silent_after_a_minute):
     wait_until(lambda: list(inbox.take()))
+    inbox.assign("node", [])
     wait_until(lambda: silent_after_a_minute() == ["node"])
     agent.say("second")
     wait_until(lambda: len(agent.batches) == 2)
@@ -82,8 +114,9 @@ def test_a_node_is_not_silent_while_its_batch_waits(inbox, agent, silent_after_a
 
 def test_a_node_that_freezes_right_after_a_batch_is_silent(inbox, agent, silent_after_a_minute):
     frozen = queue.SimpleQueue()
-    agent.collect = frozen.get
+    agent.collect = lambda _: frozen.get()
     wait_until(lambda: list(inbox.take()))
+    inbox.assign("node", [])
     assert wait_until(silent_after_a_minute) == ["node"]
     frozen.put([])
 
@@ -120,7 +153,7 @@ def test_an_earlier_agent_of_a_node_is_neither_heard_nor_asked_again(inbox, agen
 
 
 def test_a_loss_comes_after_what_the_agent_had_said(inbox, agent):
-    def die():
+    def die(_):
         raise NodeLost("its agent died")
 
     agent.collect = die

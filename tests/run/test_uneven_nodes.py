@@ -58,9 +58,9 @@ class WithALateNode(ThisMachine):
         project = self._project
 
         class LateAgent(agent.Agent):
-            def collect(self):
+            def collect(self, shard=()):
                 wait_until(lambda: project.journalled() >= 2)
-                return super().collect()
+                return super().collect(shard)
 
         return (LateAgent if limits.node == "late" else agent.Agent)(config, limits)
 
