@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -93,11 +93,12 @@ class AgentPool:
     def events(self) -> Iterator[AgentEvent]:
         """Yields what the agents have reported, waiting up to half a second for it.
 
-        Rows that are handled as they are unpickled are still in the processor's cache.
+        Read it to its end. It is lazy so that each batch is handled while it is in the CPU's cache.
         """
+        demand = self.demand()  # Later, it would count next rounds whose cores have just come free.
         yield from filter(self._take, self._inbox.take())
         if time.monotonic() - self._looked_at > _LOOK_FOR_NODES_EVERY_S:
-            self._look_for_nodes()
+            self._look_for_nodes(demand)
 
     def is_ready(self, node: str) -> bool:
         return node in self._agents and node not in self.starting
@@ -106,7 +107,11 @@ class AgentPool:
         return self._inbox.silent_nodes()
 
     def assign(self, node: str, shard: list[Task]) -> None:
-        self._inbox.assign(node, shard)
+        self._agents[node].assign(shard)
+
+    def deal(self, shards: Mapping[str, list[Task]]) -> None:
+        """Takes fewer messages than `assign`, but a later shard may overtake one of these."""
+        self._inbox.answer(shards)
 
     def release(self, node: str) -> None:
         """Lets the node go, until another is lost and it may be needed again."""
@@ -129,7 +134,7 @@ class AgentPool:
 
     def _wait_for_a_node(self, check_time: Callable[[], None]) -> None:
         deadline = time.monotonic() + self.wanted.wait
-        self._look_for_nodes()
+        self._look_for_nodes(self.demand())
         if not self._agents and self.wanted.wait:
             self._on_event(WaitingForNodes(self.wanted.wait))
         while not self._agents:
@@ -169,7 +174,7 @@ class AgentPool:
             self._inbox.ignore(node)
             self._closing.submit(agent.close)
 
-    def _look_for_nodes(self) -> None:
+    def _look_for_nodes(self, demand: Demand) -> None:
         self._looked_at = time.monotonic()
         self._present = present = {n.node: n for n in self._cluster.nodes(self.wanted.labels)}
         for node in self._agents.keys() - present.keys():
@@ -179,7 +184,7 @@ class AgentPool:
             self._agents[node] = agent = self._cluster.start_agent(self.config, present[node])
             self.starting.add(node)
             self._inbox.listen_to(node, agent)
-        self._cluster.ask_for(self.demand(), self.wanted.labels)
+        self._cluster.ask_for(demand, self.wanted.labels)
 
 
 @contextlib.contextmanager

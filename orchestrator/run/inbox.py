@@ -4,7 +4,7 @@ import contextlib
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from orchestrator.cluster.base import AgentHandle, NeverAnswered, NodeLost
@@ -20,7 +20,7 @@ _EVENTS_AT_ONCE = 1_000  # A busy driver still saves rows and sends tasks severa
 class _Listener:
     node: str
     agent: AgentHandle
-    # The shard that answers each batch. An interrupt can leave a Queue's lock held.
+    # The shard that answers each batch. Not a Queue, whose lock an interrupt can leave held.
     answers: queue.SimpleQueue[list[Task]] = field(default_factory=queue.SimpleQueue)
 
 
@@ -41,14 +41,14 @@ class Inbox:
         if listener := self._listeners.pop(node, None):  # An interrupt may precede `listen_to`.
             listener.answers.put([])
 
-    def assign(self, node: str, shard: list[Task]) -> None:
-        """If the agent is about to be asked for its next batch, the shard goes in that message."""
-        listener = self._listeners[node]
-        if node in self._unanswered:
-            self._unanswered.remove(node)
-            listener.answers.put(shard)
-        else:
-            listener.agent.assign(shard)
+    def answer(self, shards: Mapping[str, list[Task]]) -> None:
+        """Sends the shards, where it can in the message that asks for the node's next batch."""
+        for node, shard in shards.items():
+            if node not in self._unanswered:
+                self._listeners[node].agent.assign(shard)
+        while self._unanswered:
+            node = self._unanswered.pop()
+            self._listeners[node].answers.put(shards.get(node, []))
 
     def put(self, event: Lost | Unusable) -> None:
         """Queues the end of a node's agent, as if that had sent it."""
@@ -56,8 +56,7 @@ class Inbox:
 
     def take(self) -> Iterator[AgentEvent]:
         """Yields what has arrived, waiting up to half a second. `ignore` takes effect at once."""
-        while self._unanswered:
-            self._listeners[self._unanswered.pop()].answers.put([])
+        self.answer({})
         arrived = []
         with contextlib.suppress(queue.Empty):
             arrived.append(self._batches.get(timeout=_LONGEST_WAIT_S))

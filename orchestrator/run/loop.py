@@ -138,8 +138,7 @@ class Loop:
         self.recorder.save()
 
     def _deal(self) -> None:
-        for node, shard in self.scheduler.shards():
-            self.pool.assign(node, shard)
+        self.pool.deal(dict(self.scheduler.shards()))
 
     def _profile(self) -> None:
         """Stores profiles of the worst changes. A failure here never fails the run."""

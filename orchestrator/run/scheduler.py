@@ -17,7 +17,7 @@ MOST_ATTEMPTS = 4
 # A node holds this many times the work that it can run at once, so it never waits for the next.
 _STOCK = 2
 # Of very short tasks it holds this much work, so that one exchange with the driver serves many.
-# Towards the end it holds the least, so that the nodes finish together.
+# Towards the end it holds less, so that the nodes finish together.
 _LEAST_STOCK_S, _MOST_STOCK_S = 2.0, 4.0
 _MOST_STOCK_AT_FIRST = 64  # The first few tasks may be shorter than the rest.
 # A node that is already getting short tasks counts as idler, so that fewer nodes get a message.
@@ -159,7 +159,9 @@ class Scheduler:
             if progress := self._take_for(name, offer):
                 self._assign(name, offer, progress, shards)
                 if name in self._with_room[offer]:
-                    share = discount * self._nodes[name].load[offer] / offer.capacity
+                    share = self._nodes[name].load[offer] / offer.capacity
+                    if share > 1:  # Free cores elsewhere still come first.
+                        share = max(discount * share, 1)
                     heapq.heappush(hungry, (share, name, index, offer))
         return list(shards.items())
 
@@ -260,7 +262,7 @@ class Scheduler:
     def _add_load(self, name: str, offer: Offer, cores: int) -> None:
         node = self._nodes[name]
         node.load[offer] = load = node.load[offer] + cores
-        # If the node is lost, each task that has moved before is run alone, so it holds few.
+        # A node takes few tasks that have already moved, since each runs alone if the node is lost.
         stock = self._stock if node.moved_here < _STOCK * offer.capacity else _STOCK
         _include(self._idle, name, not node.tasks)
         _include(self._with_room[offer], name, load < stock * offer.capacity)

@@ -65,11 +65,11 @@ def test_what_an_agent_says_while_the_driver_is_behind_comes_in_one_message(inbo
 
 
 def test_tasks_go_with_the_request_for_the_next_batch_if_one_is_due(inbox, agent):
-    inbox.assign("node", ["before the batch is taken"])
+    inbox.answer({"node": ["before the batch is taken"]})
     wait_until(lambda: list(inbox.take()))
-    inbox.assign("node", ["the answer"])
+    inbox.answer({"node": ["the answer"]})
     wait_until(lambda: len(agent.messages) == 2)
-    inbox.assign("node", ["after the answer"])
+    inbox.answer({"node": ["after the answer"]})
     agent.say("second")
     wait_until(lambda: list(inbox.take()))
     agent.say("third")
@@ -85,7 +85,7 @@ def test_a_new_agent_gets_its_tasks_though_the_last_ones_batch_was_unanswered(in
     wait_until(lambda: list(inbox.take()))
     inbox.ignore("node")
     inbox.listen_to("node", successor := Speaker())
-    inbox.assign("node", ["task"])
+    inbox.answer({"node": ["task"]})
     assert (agent.messages, successor.messages) == ([], [("assign", ["task"])])
 
 
@@ -104,7 +104,7 @@ def silent_after_a_minute(inbox, monkeypatch):
 
 def test_a_node_is_not_silent_while_its_batch_waits(inbox, agent, silent_after_a_minute):
     wait_until(lambda: list(inbox.take()))
-    inbox.assign("node", [])
+    inbox.answer({})
     wait_until(lambda: silent_after_a_minute() == ["node"])
     agent.say("second")
     wait_until(lambda: len(agent.batches) == 2)
@@ -116,7 +116,7 @@ def test_a_node_that_freezes_right_after_a_batch_is_silent(inbox, agent, silent_
     frozen = queue.SimpleQueue()
     agent.collect = lambda _: frozen.get()
     wait_until(lambda: list(inbox.take()))
-    inbox.assign("node", [])
+    inbox.answer({})
     assert wait_until(silent_after_a_minute) == ["node"]
     frozen.put([])
 

@@ -201,3 +201,9 @@ def test_short_tasks_go_to_few_nodes_at_a_time_and_keep_them_about_even():
     assert max(sizes) <= 1.4 * min(sizes)
     finish_quickly(scheduler, [(node, shard[0]) for node, shard in shards])
     assert [len(shard) for _, shard in scheduler.shards()] == [20]
+
+
+def test_no_short_task_queues_on_a_full_node_while_another_has_a_free_core():
+    scheduler = scheduler_of(cases(32), **{name: [EPYC] for name in "abcd"})
+    finish_quickly(scheduler, [(node, t) for node, shard in scheduler.shards() for t in shard[:3]])
+    assert Counter(node for node, _ in dealt(scheduler)) == dict.fromkeys("abcd", 3)

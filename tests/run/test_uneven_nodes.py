@@ -101,6 +101,19 @@ def test_late_hardware_is_on_record_before_its_rows_so_that_a_resume_knows_them(
     assert not unknown
 
 
+def test_a_run_that_fits_its_nodes_asks_for_no_more(project, monkeypatch):
+    class Growing(ThisMachine):
+        def ask_for(self, demand, labels):
+            asked.append(demand.total())
+
+    asked = []
+    monkeypatch.setattr(agent_pool, "_LOOK_FOR_NODES_EVERY_S", 0)
+    project.define("def bench(): return int", {"rounds": 2})
+    submit(project, Growing())
+    assert len(project.rows()) == 2
+    assert set(asked) == {0}
+
+
 def test_a_trial_that_replies_and_exits_while_its_agent_lags_has_not_crashed(project, monkeypatch):
     class LaggingChannel(trial.Channel):
         lag_s = 0.5
