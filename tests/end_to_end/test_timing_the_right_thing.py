@@ -125,7 +125,8 @@ def test_a_slow_start_in_one_arm_is_no_slowdown(tmp_path):
 def test_an_arm_that_starts_like_the_other_and_then_gets_quicker_is_faster(tmp_path):
     arms = {"old": {"params": {"slow_for": 1000}}, "new": {"params": {"slow_for": 0.04}}}
     code = SLOW_START.replace("time.perf_counter() - began[0]", "len(began) * kind")
-    project = submit(tmp_path, code, [0.0001], {"max_rounds": 1}, arms=arms)
+    # A busy machine adds some 25 µs to a call, which must not be much of it.
+    project = submit(tmp_path, code, [0.0005], {"max_rounds": 1}, arms=arms)
     assert project.json("compare")[0]["ratio"] == pytest.approx(0.8, abs=0.05)
 
 
