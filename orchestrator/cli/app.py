@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 import pkgutil
 import sys
 from typing import Annotated, Any
@@ -97,6 +98,8 @@ def main() -> None:
     # A command may open its store twice, and meet the same damage each time.
     logging.getLogger("orchestrator.store.damage").addFilter(_FirstOfEach())
     handle_interrupts()
+    # Once loaded, NumPy's and SciPy's threads would each spin on a core for a tenth of a second.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Trials do not inherit it.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # The last collections would add a quarter to a short command.
     sys.meta_path.insert(0, _WithoutPandas())
