@@ -12,8 +12,8 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from orchestrator.cli.output import print_error
+from orchestrator.cluster.exiting import exit_code_kept
 from orchestrator.cluster.interrupts import handle_interrupts
-from orchestrator.cluster.ray_head import exit_code_kept
 from orchestrator.model.errors import SweepError, describe_error, exit_code_for
 from orchestrator.spec.shipped import sweep_version
 

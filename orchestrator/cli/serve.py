@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import options
+from orchestrator.cluster.exiting import skip_python_shutdown
 from orchestrator.model.commands import DEFAULT_STORE
 
 
@@ -38,6 +39,7 @@ def serve(
     from orchestrator.web.app import address_of, create_app, listen, make_server
 
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
+    skip_python_shutdown()  # A thread may be reading a run at any time.
     with listen(host, port, has_token=token is not None) as listener:
         server = make_server(create_app(store, token, reads_ahead=True))
         print(f"Serving {store} at {address_of(listener)}", flush=True)

@@ -4,20 +4,18 @@ Ray's own calls wait for the head with no timeout, and then Ray ends the process
 """
 
 import concurrent.futures
-import contextlib
 import os
-import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from orchestrator.cluster.exiting import skip_python_shutdown
 from orchestrator.model.errors import SweepError, UsageError
 
 RECONNECT_SETTING = "RAY_gcs_rpc_server_reconnect_timeout_s"
 _RAYS_PATIENCE_S = 60
 _LOOK_EVERY_S = 0.5
-_ANY_IS_LOST = threading.Event()
 T = TypeVar("T")
 
 
@@ -56,27 +54,13 @@ class Head:
 
     def lost(self, reason: str) -> HeadLost:
         self._is_lost = True
-        _ANY_IS_LOST.set()
+        skip_python_shutdown()  # Threads are still waiting for the head.
         return HeadLost(f"Lost the Ray head at {self._address}: {reason}")
 
     def finish_calls(self) -> None:
         """Waits for those that an interrupt left running. Ray must not shut down under them."""
         calls = [*self._calls.copy(), *filter(None, [self._last_ping])]
         self.call(lambda: concurrent.futures.wait(calls))
-
-
-@contextlib.contextmanager
-def exit_code_kept() -> Iterator[None]:
-    """With threads still waiting for a lost head, Python's usual exit ends in a segfault."""
-    try:
-        yield
-    except SystemExit as ending:
-        if _ANY_IS_LOST.is_set() and isinstance(ending.code, int):
-            for stream in (sys.stdout, sys.stderr):
-                with contextlib.suppress(OSError):
-                    stream.flush()
-            os._exit(ending.code)
-        raise
 
 
 def _in_thread(function: Callable[[], T]) -> Future[T]:

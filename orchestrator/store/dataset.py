@@ -52,7 +52,7 @@ def trial_batches(
 def _parquet_batches(
     file: BinaryIO, columns: Sequence[str], most_rows: int
 ) -> Iterator[pa.RecordBatch]:
-    # With `pre_buffer` it would keep all that it has read.
+    # With `pre_buffer` it would keep all that it has read, and could abort as Python exits.
     dataset = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
     absent = set(columns) - set(dataset.schema_arrow.names)
     if lost := absent & REQUIRED_COLUMNS:

@@ -12,6 +12,8 @@ from orchestrator.model.row import FAILURES, worst
 from orchestrator.store.checksums import checksum
 from orchestrator.store.record import RunRecord, parse_fields
 
+_COUNTED_BY = ["case_id", "hardware", "status"]
+
 
 def copy_of_record(file: BinaryIO, run_id: str, *, is_whole: bool = False) -> RunRecord:
     """Counts the tally from the rows. `is_whole` adds the checksum, and when the last trial ended.
@@ -21,9 +23,10 @@ def copy_of_record(file: BinaryIO, run_id: str, *, is_whole: bool = False) -> Ru
     import pyarrow.parquet as pq  # A listing seldom needs it.
 
     try:
-        dataset = pq.ParquetFile(file, page_checksum_verification=True)
+        # One of Arrow's threads could still hold the file as Python exits, which aborts.
+        dataset = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
         [fields] = json.loads((dataset.schema_arrow.metadata or {})[b"sweep"])["runs"]
-        rows = dataset.read(None if is_whole else ["case_id", "hardware", "status"])
+        rows = dataset.read(None if is_whole else _COUNTED_BY, use_threads=False)
     except pa.ArrowException as error:
         raise ValueError(error) from None
     record = parse_fields(fields | {"tally": {}}, RunRecord)
@@ -39,9 +42,8 @@ def copy_of_record(file: BinaryIO, run_id: str, *, is_whole: bool = False) -> Ru
 
 
 def _tally(rows: pa.Table, *, each_hardware: bool) -> Tally:
-    keys = ["case_id", "hardware", "status"]
     statuses: dict[tuple[str, Any], list[Any]] = defaultdict(list)
-    for row in rows.group_by(keys, use_threads=False).aggregate([]).to_pylist():
+    for row in rows.group_by(_COUNTED_BY, use_threads=False).aggregate([]).to_pylist():
         statuses[row["case_id"], each_hardware and row["hardware"]].append(row["status"])
     outcomes = Counter("failed" if s in FAILURES else s for s in map(worst, statuses.values()))
     return Tally(outcomes["ok"], outcomes["skipped"], outcomes["failed"], 0, len(rows))

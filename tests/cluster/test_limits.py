@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from orchestrator.cluster import ray_cluster, ray_head, ray_jobs, ray_jobs_client
+from orchestrator.cluster import exiting, ray_cluster, ray_head, ray_jobs, ray_jobs_client
 from orchestrator.cluster.base import NodeSize
 from orchestrator.cluster.ray_cluster import RayCluster
 from orchestrator.cluster.ray_demand import _cpus_for
@@ -80,7 +80,7 @@ def test_nodes_whose_ids_start_alike_keep_names_of_their_own():
 
 
 def test_a_driver_whose_own_node_is_dead_stops_and_does_not_wait_for_agents(monkeypatch):
-    monkeypatch.setattr(ray_head, "_ANY_IS_LOST", threading.Event())
+    monkeypatch.setattr(exiting, "_HAS_BUSY_THREADS", threading.Event())
     monkeypatch.setattr(ray_cluster, "_list_nodes", lambda: [{"NodeID": "own", "Alive": False}])
     cluster = RayCluster("head:6379", "")
     cluster._own_node_id = "own"

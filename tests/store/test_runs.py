@@ -1,6 +1,8 @@
 import contextlib
+import io
 import json
 import shutil
+import threading
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -8,6 +10,7 @@ import pytest
 
 import orchestrator
 from orchestrator.store.export import export
+from orchestrator.store.record_copy import copy_of_record
 from orchestrator.store.runs import Store, new_run_id
 from orchestrator.store.schema import FORMAT_VERSION, TRIALS
 from tests.support.project import REPOSITORY
@@ -22,6 +25,19 @@ def store(tmp_path):
 def edit_record(store, **changes):
     [path] = store.glob("*/run.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_the_records_copy_is_read_without_threads_that_could_outlive_python(store):
+    readers = set()
+
+    class Watched(io.BytesIO):
+        def read(self, size=-1):
+            readers.add(threading.get_ident())
+            return super().read(size)
+
+    [path] = store.glob("*/trials.parquet")
+    assert copy_of_record(Watched(path.read_bytes()), path.parent.name).tally.trials == 4
+    assert readers == {threading.get_ident()}
 
 
 def test_format_1_opens_whole_from_its_dataset_and_from_its_journal(store):

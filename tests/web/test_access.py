@@ -76,8 +76,28 @@ def test_a_port_that_is_taken_is_named(site):
         listen("127.0.0.1", port, has_token=False)
 
 
-def test_the_command_prints_its_address_and_stops_quietly(site):
-    command = [sys.executable, "-m", "orchestrator", "serve", "--port", "0"]
+WHILE_THREADS_READ = """
+import os, threading
+from orchestrator.cli.app import main
+from orchestrator.store.dataset import trial_batches
+from orchestrator.store.runs import Store
+from orchestrator.web.read_ahead import ReadAhead
+
+def read():
+    run = Store(os.environ["SWEEP_STORE"]).find("latest")
+    while list(trial_batches(run)):
+        pass
+
+ReadAhead.start = lambda _: [threading.Thread(target=read, daemon=True).start() for _ in range(16)]
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    "program", [["-m", "orchestrator"], ["-c", WHILE_THREADS_READ]], ids=["idle", "reading"]
+)
+def test_the_command_prints_its_address_and_stops_quietly(site, program):
+    command = [sys.executable, *program, "serve", "--port", "0"]
     env = os.environ | {"SWEEP_STORE": site.store.location, "SWEEP_TOKEN": TOKEN}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, env=env, **pipes) as server:
@@ -87,4 +107,5 @@ def test_the_command_prints_its_address_and_stops_quietly(site):
         finally:
             server.send_signal(signal.SIGTERM)
         assert server.stdout.read().strip() == ""
+    assert server.returncode == 130
     assert answer.json()["total"] == len(site.store.run_ids())
