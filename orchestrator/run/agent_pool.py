@@ -48,6 +48,7 @@ class AgentPool:
         self._agents: dict[str, AgentHandle] = {}
         self._present: dict[str, NodeLimits] = {}
         self._released: set[str] = set()
+        self._silent: set[str] = set()
         self._unusable: set[str] = set()
         self._starts: Counter[str] = Counter()
         self._faults: Counter[str] = Counter()
@@ -104,7 +105,10 @@ class AgentPool:
         return node in self._agents and node not in self.starting
 
     def silent_nodes(self) -> list[str]:
-        return self._inbox.silent_nodes()
+        before, self._silent = self._silent, set(self._inbox.silent_nodes())
+        if self._silent - before:
+            self._recall_released()
+        return sorted(self._silent)
 
     def assign(self, node: str, shard: list[Task]) -> None:
         self._agents[node].assign(shard)
@@ -114,7 +118,7 @@ class AgentPool:
         self._inbox.answer(shards)
 
     def release(self, node: str) -> None:
-        """Lets the node go, until another is lost and it may be needed again."""
+        """Lets the node go, until another is lost or silent and it may be needed again."""
         self._released.add(node)
         self._dismiss(node)
 
@@ -164,9 +168,12 @@ class AgentPool:
             may_recover = isinstance(event, Lost) and event.worth_retrying
             if not may_recover or self._starts[node] >= _MOST_AGENTS_ON_A_NODE:
                 self._unusable.add(node)
-            self._released.clear()
-            self._looked_at = float("-inf")
+            self._recall_released()
         return not isinstance(event, Notice)
+
+    def _recall_released(self) -> None:
+        self._released.clear()
+        self._looked_at = float("-inf")
 
     def _dismiss(self, node: str) -> None:
         self.starting.discard(node)

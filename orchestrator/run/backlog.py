@@ -61,7 +61,7 @@ class CaseProgress:
     build: str | None = None
     round: int = 0
     faults: int = 0
-    has_moved: bool = False  # in this round, with no fault counted
+    moves: int = 0  # in this round, with no fault counted
     took_s: float = 0.0  # in its latest round
     cost_s: float = 0.0  # of a round, in core-seconds
     expected_rounds: int = 0
@@ -210,7 +210,7 @@ class Backlog:
         # Of one width the longest go first, so that those that share a node end together.
         shuffle = hashlib.sha256(f"{self._seed} {progress.round} {case.case_id}".encode()).digest()
         progress.place = (
-            max(0, progress.round - self._lead(progress)).to_bytes(2)
+            max(0, progress.round - round(self._lead(progress))).to_bytes(2)
             + width.to_bytes(8)
             + (255 - length).to_bytes(1)
             + shuffle[:8]
@@ -276,7 +276,7 @@ class Backlog:
             progress.hardware = rows[0]["hardware"]
             if not progress.ended:  # The key takes a row of every arm.
                 progress.build = builds_key(rows)
-            progress.faults, progress.has_moved = 0, False
+            progress.faults = progress.moves = 0
             progress.settled_s, progress.watches_again = next_watch(progress.settled_s, rows)
             return True
         if can_go_on and (change := self.rule.change(progress.case.case_id, rows[0]["hardware"])):
@@ -322,9 +322,10 @@ class Backlog:
     def _should_overlap(self, progress: CaseProgress) -> bool:
         """Rounds that are spread over time say more, so only those of long cases overlap."""
         lead = self._lead(progress)
-        if lead != 1:
-            return lead > 1
-        one_by_one_s = progress.took_s * (self.rule.least - progress.round)
+        if not 1 <= lead < 2:
+            return lead >= 2
+        # There must be time to repeat a round whose node is lost.
+        one_by_one_s = progress.took_s * (self.rule.least - progress.round + 1)
         return 0 < self.forecast.work_left_s < one_by_one_s * self.cores
 
     def _withdraw_early(self, progress: CaseProgress) -> None:
@@ -336,12 +337,12 @@ class Backlog:
             if not queue:
                 del self.waiting[progress.need]
 
-    def _lead(self, progress: CaseProgress) -> int:
+    def _lead(self, progress: CaseProgress) -> float:
         """Says how many rounds ahead a long case runs, so that the run need not wait for it."""
         if progress.took_s <= LONG_TASK_S:
             return 0
         usual = max(self._total_s / self.timed_tasks, LONG_TASK_S)
-        return max(0, int(math.log2(progress.took_s / usual)))
+        return max(0, math.log2(progress.took_s / usual))
 
     def _take_all(self, wanted: Callable[[Need], bool]) -> list[CaseProgress]:
         taken = [

@@ -14,6 +14,8 @@ from orchestrator.run.widths import Widths
 
 # After one fault a task runs with a node to itself, so the rest of these cannot be another's doing.
 MOST_ATTEMPTS = 4
+# On a large cluster a task may meet two dying nodes. Beyond that, it may be what silences them.
+_MOST_MOVES = 2
 # A node holds this many times the work that it can run at once, so it never waits for the next.
 _STOCK = 2
 # Of very short tasks it holds this much work, so that one exchange with the driver serves many.
@@ -80,7 +82,7 @@ class Scheduler:
         node = self._nodes[name]
         if not blameless and any(node.load[each] > _STOCK * each.capacity for each in node.offers):
             # These are too many to run one at a time. The next loss will have fewer suspects.
-            self._move(name, lambda _: True)
+            self._move(name, 1, lambda _: True)
         tasks = list(node.tasks)
         given_up = [task for task in tasks if self.fault(name, task, blameless=blameless)]
         self._idle.discard(name)
@@ -94,12 +96,15 @@ class Scheduler:
 
     def set_silent(self, names: Iterable[str]) -> list[str]:
         """Gives these nodes nothing new, and moves their tasks. Returns those that had any."""
-        silent = self._nodes.keys() & names
-        newly, self._silent = silent - self._silent, silent
-        if not newly:
+        self._silent = silent = self._nodes.keys() & names
+        if silent <= self._idle:
             return []
         others = {offer for n in self._nodes.keys() - silent for offer in self._nodes[n].offers}
-        return [n for n in sorted(newly) if self._move(n, lambda need: any(map(need.fits, others)))]
+        return [
+            name
+            for name in sorted(silent)
+            if self._move(name, _MOST_MOVES, lambda need: any(map(need.fits, others)))
+        ]
 
     def finish(self, name: str, task: Task, rows: Sequence[Row]) -> list[Sequence[Row]]:
         """Returns the case's rounds to record. A late result, whose task has moved, gives none."""
@@ -165,22 +170,27 @@ class Scheduler:
                     heapq.heappush(hungry, (share, name, index, offer))
         return list(shards.items())
 
+    def _has_short_tasks(self) -> bool:
+        backlog = self.backlog
+        # The first tasks to end are the shortest, and say little about those still running.
+        return 0 < backlog.usual_s < LONG_TASK_S and backlog.timed_tasks >= _STOCK * backlog.cores
+
     def _wanted_stock(self) -> int:
         backlog = self.backlog
-        if not backlog.usual_s or backlog.usual_s >= LONG_TASK_S:
+        if not self._has_short_tasks():
             return _STOCK
         left_s = backlog.forecast.work_left_s / max(backlog.cores, 1)
         stock_s = min(max(left_s / 2, _LEAST_STOCK_S), _MOST_STOCK_S)
         return min(int(stock_s / backlog.usual_s), max(_MOST_STOCK_AT_FIRST, backlog.timed_tasks))
 
-    def _move(self, name: str, may_move: Callable[[Need], bool]) -> bool:
-        """Queues tasks again without counting a fault, but each only once. Says if any moved."""
+    def _move(self, name: str, most_moves: int, may_move: Callable[[Need], bool]) -> bool:
+        """Queues tasks again without counting a fault. Says if any moved."""
         tasks = self._nodes[name].tasks
         count = len(tasks)
         for task, (progress, _) in list(tasks.items()):
-            if not progress.has_moved and not progress.faults and may_move(progress.need):
+            if progress.moves < most_moves and not progress.faults and may_move(progress.need):
                 self.fault(name, task, blameless=True)
-                progress.has_moved = True
+                progress.moves += 1
         return len(tasks) < count
 
     def _take_for(self, name: str, offer: Offer) -> CaseProgress | None:
@@ -190,13 +200,12 @@ class Scheduler:
         can start, or if the node must be emptied for it.
         """
         backlog, node = self.backlog, self._nodes[name]
-        free = offer.capacity - node.load[offer]
-        if 0 < backlog.usual_s < LONG_TASK_S:
+        if self._has_short_tasks():
             return backlog.take(backlog.next_need(offer))
         first = backlog.next_need(offer, favoured=self._widths.favoured(name, offer, backlog.needs))
         if not backlog.usual_s:
             return backlog.take(first)
-        if free > 0:
+        if (free := offer.capacity - node.load[offer]) > 0:
             if first is None or first.cores <= free:
                 return backlog.take(first)
             widths = [task.cores for task, each in node.tasks.items() if each.offer == offer]
@@ -245,7 +254,7 @@ class Scheduler:
     ) -> None:
         task = progress.task(offer.hardware)
         self._nodes[name].tasks[task] = _Assignment(progress, offer)
-        self._nodes[name].moved_here += progress.has_moved
+        self._nodes[name].moved_here += progress.moves > 0
         self._add_load(name, offer, task.cores)
         shards.setdefault(name, []).append(task)
 
@@ -254,7 +263,7 @@ class Scheduler:
         if node is None or (assignment := node.tasks.pop(task, None)) is None:
             return None
         progress, offer = assignment
-        node.moved_here -= progress.has_moved
+        node.moved_here -= progress.moves > 0
         self._isolating.discard(name)
         self._add_load(name, offer, -task.cores)
         return progress

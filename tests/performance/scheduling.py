@@ -2,9 +2,13 @@
 
 python -m tests.performance.scheduling [--nodes 1000] [--seed 0] [--short-runs 10]
 
-The ideal is the larger of two bounds that no schedule can beat: the trials' core-seconds over all
-cores, and a case's first round followed by its longest, since the later ones may overlap. Neither
-allows for dead nodes or the work that they lose. Starting templates is not simulated.
+No schedule can beat the two plain bounds: the trials' core-seconds over all cores, and a case's
+first round followed by its longest, since the later ones may overlap. The second is out of reach
+for two reasons. Nobody knows which cases are long until they have run, so a long one waits its turn
+in the first round. And a trial whose node dies must start again. The tight bound adds that wait, as
+if packing were perfect, and the time that the lost trial had run.
+
+The ideal is the larger of the work bound and the tight bound. Starting templates is not simulated.
 
 It fails if any workload is over 10% late. A short run's end depends on luck, so it gets several
 seeds.
@@ -31,8 +35,11 @@ SHORT_RUN = Workload("a short run", 10_000, (1, 4, 16), median_s=5, sigma=0.7)
 
 
 def print_finishing_times(nodes, first_seed, short_runs):
-    print("| Workload | Trials | Work bound | Chain bound | Finished | Over ideal | Wall | CPU |")
-    print("|---|" + "--:|" * 7)
+    print(
+        "| Workload | Trials | Work bound | Chain bound | Tight bound | Finished | Over ideal "
+        "| Over the plain bounds | Wall | CPU |"
+    )
+    print("|---|" + "--:|" * 9)
     ratios = []
     runs = [(each, first_seed) for each in WORKLOADS]
     runs += [(SHORT_RUN, first_seed + more) for more in range(short_runs)]
@@ -43,8 +50,9 @@ def print_finishing_times(nodes, first_seed, short_runs):
         ratios.append(outcome.over_ideal)
         print(
             f"| {workload.name} | {outcome.trials:,} | {outcome.work_bound_s:.0f} s "
-            f"| {outcome.chain_bound_s:.0f} s | {outcome.finished_s:.0f} s "
-            f"| {outcome.over_ideal - 1:.1%} | {time.perf_counter() - wall:.0f} s "
+            f"| {outcome.chain_bound_s:.0f} s | {outcome.tight_bound_s:.0f} s "
+            f"| {outcome.finished_s:.0f} s | {outcome.over_ideal - 1:.1%} "
+            f"| {outcome.over_plain_bounds - 1:.1%} | {time.perf_counter() - wall:.0f} s "
             f"| {time.process_time() - cpu:.0f} s |",
             flush=True,
         )

@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 import random
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -39,15 +39,20 @@ class Outcome(NamedTuple):
     trials: int
     work_bound_s: float  # the recorded trials' core-seconds, over all cores
     chain_bound_s: float  # a case's first round, and then its longest, since later ones may overlap
+    tight_bound_s: float  # that, after its turn in the first round, with what dying nodes took
     finished_s: float
 
     @property
     def ideal_s(self) -> float:
-        return max(self.work_bound_s, self.chain_bound_s)
+        return max(self.work_bound_s, self.tight_bound_s)
 
     @property
     def over_ideal(self) -> float:
         return self.finished_s / self.ideal_s
+
+    @property
+    def over_plain_bounds(self) -> float:
+        return self.finished_s / max(self.work_bound_s, self.chain_bound_s)
 
 
 @dataclass
@@ -56,6 +61,7 @@ class _Agent:
     free: int
     queue: deque[Task] = field(default_factory=deque)
     is_alive: bool = True
+    running: dict[Task, float] = field(default_factory=dict)  # since when
 
 
 class Simulation:
@@ -87,6 +93,9 @@ class Simulation:
         self._order = itertools.count()
         self._agents: dict[str, _Agent] = {}
         self._silent: set[str] = set()
+        self._dealt: dict[str, int] = {}  # each case's threads, in the order of first rounds
+        self._began: dict[str, float] = {}
+        self._lost_s: Counter[tuple[str, int]] = Counter()  # run on dying nodes, by case and round
         self._released = 0
         self._trials = 0
 
@@ -113,10 +122,26 @@ class Simulation:
             self._now = turn_ends
         assert self._trials == sum(map(len, self._durations.values())), "a trial is lost or doubled"
         chain_bound = max(each[0] + max(each[1:], default=0) for each in self._durations.values())
-        return Outcome(self._trials, self._work_bound, chain_bound, self._now)
+        return Outcome(self._trials, self._work_bound, chain_bound, self._tight_bound(), self._now)
+
+    def _tight_bound(self) -> float:
+        """A case waits as it would in one queue for all the cores, unless it began sooner."""
+        free, now, bound = self._nodes * self._offer.capacity, 0.0, 0.0
+        running: list[tuple[float, int]] = []
+        for case_id, threads in self._dealt.items():
+            while free < threads:
+                now, freed = heapq.heappop(running)
+                free += freed
+            free -= threads
+            durations = self._durations[case_id]
+            heapq.heappush(running, (now + durations[0], threads))
+            first, *later = (each + self._lost_s[case_id, n] for n, each in enumerate(durations))
+            bound = max(bound, min(now, self._began[case_id]) + first + max(later, default=0))
+        return bound
 
     def _deal(self) -> None:
         for name, shard in self._scheduler.shards():
+            self._dealt.update((task.case.case_id, task.case.threads) for task in shard)
             self._agents[name].queue.extend(shard)
             self._dispatch(self._agents[name])
 
@@ -133,6 +158,8 @@ class Simulation:
         while agent.is_alive and agent.queue and agent.queue[0].case.threads <= agent.free:
             task = agent.queue.popleft()
             agent.free -= task.case.threads
+            agent.running[task] = self._now
+            self._began.setdefault(task.case.case_id, self._now)
             self._after(self._duration(task), self._finish, agent, task)
 
     def _duration(self, task: Task) -> float:
@@ -144,6 +171,7 @@ class Simulation:
         if not agent.is_alive:
             return
         agent.free += task.case.threads
+        del agent.running[task]
         self._dispatch(agent)
         durations = self._durations[task.case.case_id]
         fails = task.case.case_id in self._failing and task.round == len(durations) - 1
@@ -158,13 +186,23 @@ class Simulation:
     def _kill(self) -> None:
         agent = self._chance.choice([each for each in self._agents.values() if each.is_alive])
         agent.is_alive = False
-        self._after(SILENT_AFTER_S, self._silent.add, agent.name)
+        for task, since in agent.running.items():
+            self._lost_s[task.case.case_id, task.round] += self._now - since
+        self._after(SILENT_AFTER_S, self._notice_silence, agent)
         self._after(NOTICE_DEATH_S, self._lose, agent)
         self._after(REPLACE_NODE_S, self._join)
+
+    def _notice_silence(self, agent: _Agent) -> None:
+        self._silent.add(agent.name)
+        self._recall_released()
 
     def _lose(self, agent: _Agent) -> None:
         self._scheduler.remove_node(agent.name)
         self._agents.pop(agent.name, None)
-        for _ in range(self._released):  # As `AgentPool` does, in case they are needed again.
+        self._recall_released()
+
+    def _recall_released(self) -> None:
+        """As `AgentPool` does, in case they are needed again."""
+        for _ in range(self._released):
             self._after(AGENT_START_S, self._join)
         self._released = 0

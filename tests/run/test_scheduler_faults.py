@@ -74,15 +74,35 @@ def test_a_node_that_takes_a_moved_task_is_still_kept_stocked():
     assert Counter(node for node, _ in dealt(scheduler)) == {"b": 1000 - 8 - 253}
 
 
-def test_a_silent_nodes_task_moves_once_and_is_recorded_once():
+def test_a_silent_nodes_task_moves_and_is_recorded_once():
     scheduler = scheduler_of(cases(1), a=[XEON], b=[XEON])
     [(_, task)] = dealt(scheduler)
     assert scheduler.set_silent(["a"]) == ["a"]
     assert (dealt(scheduler), scheduler.drained_nodes()) == ([("b", task)], [])
-    assert scheduler.set_silent(["b"]) == []  # The task itself may be what silences nodes.
+    scheduler.set_silent([])
     assert not scheduler.finish("a", task, rows(task))
     assert scheduler.finish("b", task, rows(task))
     assert [node for node, _ in dealt(scheduler)] == ["a"]
+
+
+def test_a_task_that_may_be_what_silences_nodes_stops_moving():
+    scheduler = scheduler_of(cases(1), a=[XEON], b=[XEON], c=[XEON], d=[XEON])
+    silent, moved = [], []
+    for _ in range(3):
+        [(node, task)] = dealt(scheduler)
+        silent.append(node)
+        moved.append(scheduler.set_silent(silent))
+    assert moved == [["a"], ["b"], []]
+    assert scheduler.finish("c", task, rows(task))
+
+
+def test_a_silent_nodes_task_moves_to_a_node_that_joins_later():
+    scheduler = scheduler_of(cases(1), a=[XEON])
+    [(_, task)] = dealt(scheduler)
+    assert scheduler.set_silent(["a"]) == []
+    scheduler.add_node("b", [XEON])
+    assert scheduler.set_silent(["a"]) == ["a"]
+    assert dealt(scheduler) == [("b", task)]
 
 
 def test_a_silent_node_keeps_what_no_other_can_run():

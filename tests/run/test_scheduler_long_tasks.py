@@ -12,6 +12,7 @@ from tests.run.support import (
     XEON,
     cases,
     dealt,
+    finish_quickly,
     rows,
     scheduler_of,
 )
@@ -25,6 +26,12 @@ def after_a_long_task(wanted, offer):
 
 def test_long_tasks_do_not_queue_on_a_node_while_another_might_come_free():
     assert len(dealt(after_a_long_task(cases(100), XEON))) == 4
+
+
+def test_a_few_quick_tasks_among_the_first_do_not_get_long_ones_queued():
+    scheduler = scheduler_of(cases(1000), a=[XEON])
+    finish_quickly(scheduler, dealt(scheduler)[:2])
+    assert dealt(scheduler) == []
 
 
 def test_narrow_long_tasks_fill_the_cores_that_wide_ones_leave_and_no_more():

@@ -13,7 +13,7 @@ from orchestrator.cli.progress import ProgressDisplay
 from orchestrator.cluster.alone import ThisMachine
 from orchestrator.model.events import Progress, RunStarted, Tally
 from orchestrator.node import agent, tasks, trial
-from orchestrator.node.messages import NodeLimits
+from orchestrator.node.messages import NodeLimits, Ready
 from orchestrator.node.topology import detect_topology
 from orchestrator.run import agent_pool, recorder
 from orchestrator.run.driver import Driver
@@ -99,6 +99,35 @@ def test_late_hardware_is_on_record_before_its_rows_so_that_a_resume_knows_them(
     submit(project, WithALateNode(project, monkeypatch))
     assert {row["hardware"] for row in project.rows()} == {"early CPU", "late CPU"}
     assert not unknown
+
+
+def test_a_node_that_was_let_go_takes_over_from_one_that_falls_silent(project):
+    class Frozen(agent.Agent):
+        has_answered = False
+
+        def assign(self, shard):
+            pass
+
+        def collect(self, shard=()):
+            if self.has_answered:
+                wait_until(project.journalled)
+            events = super().collect()
+            self.has_answered |= any(isinstance(event, Ready) for event in events)
+            return events
+
+    class TwoNodes(ThisMachine):
+        def nodes(self, labels):
+            return [NodeLimits("frozen", 1), NodeLimits("spare", 1)]
+
+        def start_agent(self, config, limits):
+            started.append(limits.node)
+            return (Frozen if limits.node == "frozen" else agent.Agent)(config, limits)
+
+    started = []
+    project.define("def bench(): return int")
+    assert "Lost frozen for now" in submit(project, TwoNodes(), time_budget=120)
+    assert started == ["frozen", "spare", "spare"]
+    assert [(row["node"], row["status"]) for row in project.rows()] == [("spare", "ok")]
 
 
 def test_a_run_that_fits_its_nodes_asks_for_no_more(project, monkeypatch):
