@@ -28,6 +28,8 @@ _DRIVER_SETTINGS = {
     "RAY_ENABLE_AUTO_CONNECT": "0",
     # Under `uv run`, Ray would upload this folder, and start the agents in uv's environment.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # The driver has no task to report, but would still call the head every second.
+    "RAY_task_events_report_interval_ms": "0",
     RECONNECT_SETTING: "1000000",  # Ray never ends the process, since `Head` ends the run.
 }
 T = TypeVar("T")

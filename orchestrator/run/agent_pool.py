@@ -29,7 +29,8 @@ from orchestrator.run.inbox import Inbox
 from orchestrator.spec.model import Nodes
 from sweeps.harness.protocol import Message
 
-_LOOK_FOR_NODES_EVERY_S = 2
+_LOOK_FOR_NODES_EVERY_S = 10
+_LOOK_FOR_AWAITED_NODES_EVERY_S = 2  # with `nodes.wait`, since cases are skipped once that is up
 _GRACE_S = 10  # for the other nodes, once one is ready
 # In a row, without finishing a task:
 _MOST_AGENTS_ON_A_NODE = 10
@@ -92,13 +93,14 @@ class AgentPool:
         raise SweepError(f"Could not start on {problem.node}: {problem.reason}")
 
     def events(self) -> Iterator[AgentEvent]:
-        """Yields what the agents have reported, waiting up to half a second for it.
+        """Yields what the agents have reported, waiting up to a second for it.
 
         Read it to its end. It is lazy so that each batch is handled while it is in the CPU's cache.
         """
         demand = self.demand()  # Later, it would count next rounds whose cores have just come free.
         yield from filter(self._take, self._inbox.take())
-        if time.monotonic() - self._looked_at > _LOOK_FOR_NODES_EVERY_S:
+        every_s = _LOOK_FOR_AWAITED_NODES_EVERY_S if self.wanted.wait else _LOOK_FOR_NODES_EVERY_S
+        if time.monotonic() - self._looked_at > every_s:
             self._look_for_nodes(demand)
 
     def is_ready(self, node: str) -> bool:
