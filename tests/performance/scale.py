@@ -3,6 +3,8 @@
 python -m tests.performance.scale [--size 1000000]
 
 Each step runs in a process of its own. Times leave out its imports, and memory includes them.
+A machine's speed drifts, so the small size runs five times before the large one and five times
+after it, and the mean counts. Then both sizes span about the same time.
 A million rows need 5 GB of temporary files.
 """
 
@@ -12,6 +14,7 @@ import multiprocessing
 import os
 import random
 import resource
+import statistics
 import sys
 import tempfile
 import time
@@ -103,6 +106,13 @@ def in_own_process(step, folder, size):
         return pool.submit(measured, step, folder, size).result()
 
 
+def side_by_side(step, folders):
+    small, large = ((step, folder, count) for count, folder in folders.items())
+    figures = [in_own_process(*each) for each in [*[small] * 5, large, *[small] * 5]]
+    of_large = figures.pop(5)
+    return [tuple(map(statistics.mean, zip(*figures, strict=True))), of_large]
+
+
 def main(size):
     print("| Step | Size | Wall | CPU | Peak memory | Wall ratio | CPU ratio |")
     print("|---|" + "--:|" * 6)
@@ -112,7 +122,7 @@ def main(size):
         for count, folder in folders.items():
             in_own_process(record, folder, count)
         for step in (plan, merge, summarise):
-            figures = [in_own_process(step, folder, count) for count, folder in folders.items()]
+            figures = side_by_side(step, folders)
             for count, (wall, cpu, peak) in zip(folders, figures, strict=True):
                 wall_ratio, cpu_ratio = wall / figures[0][0], cpu / figures[0][1]
                 print(

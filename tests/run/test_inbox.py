@@ -1,3 +1,4 @@
+import contextlib
 import queue
 import threading
 import time
@@ -6,10 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 from orchestrator.cluster.base import NodeLost
-from orchestrator.node.messages import Lost, Notice
+from orchestrator.node.messages import Lost, NodeLimits, Notice
 from orchestrator.node.outbox import Outbox
 from orchestrator.run import inbox as inbox_module
+from orchestrator.run.agent_pool import AgentPool
 from orchestrator.run.inbox import Inbox
+from orchestrator.spec.model import Nodes
 from tests.support.project import wait_until
 
 
@@ -79,6 +82,21 @@ def test_tasks_go_with_the_request_for_the_next_batch_if_one_is_due(inbox, agent
         ("collect", ["the answer"]),
         ("assign", ["after the answer"]),
     ]
+
+
+def test_assigned_tasks_go_at_once_so_that_profiles_keep_their_order():
+    agent = Speaker()
+    agent.say("first")
+    agent.close = lambda: None
+    cluster = SimpleNamespace(
+        nodes=lambda _: [NodeLimits("node")], start_agent=lambda *_: agent, ask_for=lambda *_: None
+    )
+    heard = []
+    with contextlib.closing(AgentPool(cluster, None, Nodes(), heard.append)) as pool:
+        wait_until(lambda: list(pool.events()) or heard)
+        pool.assign("node", ["worst"])
+        pool.assign("node", ["next"])
+        assert agent.messages == [("assign", ["worst"]), ("assign", ["next"])]
 
 
 def test_a_new_agent_gets_its_tasks_though_the_last_ones_batch_was_unanswered(inbox, agent):
