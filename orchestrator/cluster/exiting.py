@@ -16,6 +16,7 @@ def skip_python_shutdown() -> None:
 
 @contextlib.contextmanager
 def exit_code_kept() -> Iterator[None]:
+    """After `skip_python_shutdown`, turns SystemExit into `os._exit` with the same code."""
     try:
         yield
     except SystemExit as ending:

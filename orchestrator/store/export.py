@@ -69,7 +69,7 @@ def _write_batches(reader: pa.RecordBatchReader, write: Callable[[pa.RecordBatch
     return rows
 
 
-_WRITERS = {
+WRITERS = {
     ".parquet": write_parquet,
     ".arrow": _write_arrow,
     ".csv": _write_csv,
@@ -79,10 +79,10 @@ _WRITERS = {
 
 def export(reader: pa.RecordBatchReader, path: Path) -> int:
     """Returns the number of rows. The file appears only once it is whole."""
-    write = _WRITERS.get(path.suffix.lower())
+    write = WRITERS.get(path.suffix.lower())
     if write is None:
         raise UsageError(
-            f"The name {path.name} must end in one of: {', '.join(_WRITERS)}; "
+            f"The name {path.name} must end in one of: {', '.join(WRITERS)}; "
             "or .json, for PyTorch's dashboard"
         )
     with atomic_write(path) as file:

@@ -1,17 +1,16 @@
 """Merged datasets, as `sweep download` writes them."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Annotated, Literal
 
 import anyio
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from orchestrator.results.reading import find_runs, read_runs
+from orchestrator.store.backends.files import temporary_copy
 from orchestrator.store.checksums import checksum
-from orchestrator.store.export import export
+from orchestrator.store.export import WRITERS
 from orchestrator.store.stored_run import JOURNAL, StoredRun
 from orchestrator.web.context import Site, SiteOf
 from orchestrator.web.queries import DownloadQuery
@@ -51,9 +50,8 @@ def _merge(suffix: str, query: DownloadQuery, request: Request, site: Site) -> R
     rows = read_runs(
         runs, by_case=query.by_case, tags=query.tag, where=query.where, pace=while_wanted
     )
-    with tempfile.TemporaryDirectory(prefix="sweep-download-") as folder:
-        export(rows, Path(folder, name))
-        file = Path(folder, name).open("rb")  # noqa: SIM115 - sending closes it
+    with temporary_copy() as file:  # It has no name, so a stopped server leaves nothing behind.
+        WRITERS[f".{suffix}"](rows, file)
     if any(JOURNAL in run.files.found.messages for run, _ in runs):  # Rows are missing.
         name = name.replace("-unfinished", "-unfinished-damaged")
     headers = attachment(name) | digest_headers(checksum(file))
