@@ -29,8 +29,8 @@ from orchestrator.run.inbox import Inbox
 from orchestrator.spec.model import Nodes
 from sweeps.harness.protocol import Message
 
-_LOOK_FOR_NODES_EVERY_S = 10
-_LOOK_FOR_AWAITED_NODES_EVERY_S = 2  # with `nodes.wait`, since cases are skipped once that is up
+_LOOK_FOR_NODES_EVERY_S = 2
+_LONGEST_PAUSE_S = 8  # between looks, while the nodes stay the same and the spec waits for none
 _GRACE_S = 10  # for the other nodes, once one is ready
 # In a row, without finishing a task:
 _MOST_AGENTS_ON_A_NODE = 10
@@ -49,11 +49,11 @@ class AgentPool:
         self._agents: dict[str, AgentHandle] = {}
         self._present: dict[str, NodeLimits] = {}
         self._released: set[str] = set()
-        self._silent: set[str] = set()
         self._unusable: set[str] = set()
         self._starts: Counter[str] = Counter()
         self._faults: Counter[str] = Counter()
         self._looked_at = float("-inf")
+        self._pause_s = _LOOK_FOR_NODES_EVERY_S
         self._closing = ThreadPoolExecutor(max_workers=32)
         self.starting: set[str] = set()
         self.demand: Callable[[], Demand] = Counter
@@ -93,24 +93,24 @@ class AgentPool:
         raise SweepError(f"Could not start on {problem.node}: {problem.reason}")
 
     def events(self) -> Iterator[AgentEvent]:
-        """Yields what the agents have reported, waiting up to a second for it.
+        """Yields what the agents have reported, waiting up to half a second for it.
 
         Read it to its end. It is lazy so that each batch is handled while it is in the CPU's cache.
         """
         demand = self.demand()  # Later, it would count next rounds whose cores have just come free.
         yield from filter(self._take, self._inbox.take())
-        every_s = _LOOK_FOR_AWAITED_NODES_EVERY_S if self.wanted.wait else _LOOK_FOR_NODES_EVERY_S
-        if time.monotonic() - self._looked_at > every_s:
+        if time.monotonic() - self._looked_at > self._pause_s:
             self._look_for_nodes(demand)
 
     def is_ready(self, node: str) -> bool:
         return node in self._agents and node not in self.starting
 
     def silent_nodes(self) -> list[str]:
-        before, self._silent = self._silent, set(self._inbox.silent_nodes())
-        if self._silent - before:
-            self._recall_released()
-        return sorted(self._silent)
+        return self._inbox.silent_nodes()
+
+    def finds_a_new_node(self) -> bool:
+        self._look_for_nodes(self.demand())
+        return bool(self.starting)
 
     def assign(self, node: str, shard: list[Task]) -> None:
         self._agents[node].assign(shard)
@@ -120,9 +120,15 @@ class AgentPool:
         self._inbox.answer(shards)
 
     def release(self, node: str) -> None:
-        """Lets the node go, until another is lost or silent and it may be needed again."""
+        """Lets the node go, until it is recalled or another is lost."""
         self._released.add(node)
+        self._starts[node] = 0
         self._dismiss(node)
+
+    def recall_one(self, is_useful: Callable[[str], bool]) -> None:
+        if node := min(filter(is_useful, self._released & self._present.keys()), default=None):
+            self._released.remove(node)
+            self._look_for_nodes(self.demand())
 
     def close(self) -> None:
         for node in list(self._agents):
@@ -170,12 +176,9 @@ class AgentPool:
             may_recover = isinstance(event, Lost) and event.worth_retrying
             if not may_recover or self._starts[node] >= _MOST_AGENTS_ON_A_NODE:
                 self._unusable.add(node)
-            self._recall_released()
+            self._released.clear()
+            self._looked_at = float("-inf")
         return not isinstance(event, Notice)
-
-    def _recall_released(self) -> None:
-        self._released.clear()
-        self._looked_at = float("-inf")
 
     def _dismiss(self, node: str) -> None:
         self.starting.discard(node)
@@ -185,7 +188,11 @@ class AgentPool:
 
     def _look_for_nodes(self, demand: Demand) -> None:
         self._looked_at = time.monotonic()
-        self._present = present = {n.node: n for n in self._cluster.nodes(self.wanted.labels)}
+        present = {each.node: each for each in self._cluster.nodes(self.wanted.labels)}
+        self._pause_s = min(2 * self._pause_s, _LONGEST_PAUSE_S)
+        if self.wanted.wait or present.keys() != self._present.keys():
+            self._pause_s = _LOOK_FOR_NODES_EVERY_S
+        self._present = present
         for node in self._agents.keys() - present.keys():
             self._inbox.put(Lost(node, "it has left the cluster"))
         for node in sorted(present.keys() - self._agents.keys() - self._released - self._unusable):

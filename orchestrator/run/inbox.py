@@ -12,7 +12,7 @@ from orchestrator.model.task import Task
 from orchestrator.node.messages import AgentEvent, Batch, Lost, Unusable
 from orchestrator.run.silence import Silence
 
-_LONGEST_WAIT_S = 1
+_LONGEST_WAIT_S = 0.5
 _EVENTS_AT_ONCE = 1_000  # A busy driver still saves rows and sends tasks several times a second.
 
 
@@ -33,6 +33,7 @@ class Inbox:
 
     def listen_to(self, node: str, agent: AgentHandle) -> None:
         self._listeners[node] = listener = _Listener(node, agent)
+        self._silence.excuse(node)  # An earlier agent may have been heard there long ago.
         threading.Thread(target=self._listen, args=(listener,), daemon=True).start()
 
     def ignore(self, node: str) -> None:
@@ -55,7 +56,7 @@ class Inbox:
         self._batches.put((self._listeners[event.node], [event]))
 
     def take(self) -> Iterator[AgentEvent]:
-        """Yields what has arrived, waiting up to a second. `ignore` takes effect at once."""
+        """Yields what has arrived, waiting up to half a second. `ignore` takes effect at once."""
         self.answer({})
         arrived = []
         with contextlib.suppress(queue.Empty):

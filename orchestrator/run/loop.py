@@ -173,6 +173,9 @@ class Loop:
         for node in self.scheduler.set_silent(self.pool.silent_nodes()):
             self.on_event(LogLine(f"Lost {node} for now: it is silent, so its work moves"))
             self._deal()  # before an idle node is let go
+        if (needs := self.scheduler.stranded_needs()) and not self.pool.starting:
+            offers = self.recorder.record.nodes
+            self.pool.recall_one(lambda node: any(n.fits(o) for n in needs for o in offers[node]))
         will_profile = {each.node for each in backlog.worst.cases}
         for node in self.scheduler.drained_nodes():
             if node not in will_profile:
@@ -180,7 +183,11 @@ class Loop:
                 self.pool.release(node)
         if waited >= self.pool.wanted.wait and not self.pool.starting:
             self.skip(backlog.skip_misfits())
-        if stalled > self.pool.wanted.wait and backlog.unfinished:
+        if (
+            stalled > self.pool.wanted.wait
+            and backlog.unfinished
+            and not self.pool.finds_a_new_node()
+        ):
             raise Stopped(f"No node is left that can run {plural(backlog.unfinished, 'case')}.")
         self._check_for_stop()
         trials_left = backlog.tasks_left * len(self.pool.config.arms)

@@ -57,6 +57,7 @@ class Scheduler:
         self._with_room: defaultdict[Offer, set[str]] = defaultdict(set)
         self._with_queue: set[tuple[str, Offer]] = set()
         self._widths = Widths()
+        self._first_tasks = 0  # how many were dealt before any had ended
         self._stock = _STOCK  # as of the latest `shards`
 
     @property
@@ -82,7 +83,7 @@ class Scheduler:
         node = self._nodes[name]
         if not blameless and any(node.load[each] > _STOCK * each.capacity for each in node.offers):
             # These are too many to run one at a time. The next loss will have fewer suspects.
-            self._move(name, 1, lambda _: True)
+            self._move(name, most_moves=1, has_a_place=lambda _: True)
         tasks = list(node.tasks)
         given_up = [task for task in tasks if self.fault(name, task, blameless=blameless)]
         self._idle.discard(name)
@@ -105,6 +106,11 @@ class Scheduler:
             for name in sorted(silent)
             if self._move(name, _MOST_MOVES, lambda need: any(map(need.fits, others)))
         ]
+
+    def stranded_needs(self) -> set[Need]:
+        """What the tasks need that `set_silent` would move, if another node fitted them."""
+        tasks = (each for name in self._silent for each in self._nodes[name].tasks.values())
+        return {progress.need for progress, _ in tasks if _may_move(progress, _MOST_MOVES)}
 
     def finish(self, name: str, task: Task, rows: Sequence[Row]) -> list[Sequence[Row]]:
         """Returns the case's rounds to record. A late result, whose task has moved, gives none."""
@@ -173,7 +179,7 @@ class Scheduler:
     def _has_short_tasks(self) -> bool:
         backlog = self.backlog
         # The first tasks to end are the shortest, and say little about those still running.
-        return 0 < backlog.usual_s < LONG_TASK_S and backlog.timed_tasks >= _STOCK * backlog.cores
+        return 0 < backlog.usual_s < LONG_TASK_S and backlog.timed_tasks >= self._first_tasks
 
     def _wanted_stock(self) -> int:
         backlog = self.backlog
@@ -183,12 +189,12 @@ class Scheduler:
         stock_s = min(max(left_s / 2, _LEAST_STOCK_S), _MOST_STOCK_S)
         return min(int(stock_s / backlog.usual_s), max(_MOST_STOCK_AT_FIRST, backlog.timed_tasks))
 
-    def _move(self, name: str, most_moves: int, may_move: Callable[[Need], bool]) -> bool:
+    def _move(self, name: str, most_moves: int, has_a_place: Callable[[Need], bool]) -> bool:
         """Queues tasks again without counting a fault. Says if any moved."""
         tasks = self._nodes[name].tasks
         count = len(tasks)
         for task, (progress, _) in list(tasks.items()):
-            if progress.moves < most_moves and not progress.faults and may_move(progress.need):
+            if _may_move(progress, most_moves) and has_a_place(progress.need):
                 self.fault(name, task, blameless=True)
                 progress.moves += 1
         return len(tasks) < count
@@ -253,6 +259,7 @@ class Scheduler:
         shards: dict[str, list[Task]],
     ) -> None:
         task = progress.task(offer.hardware)
+        self._first_tasks += not self.backlog.timed_tasks
         self._nodes[name].tasks[task] = _Assignment(progress, offer)
         self._nodes[name].moved_here += progress.moves > 0
         self._add_load(name, offer, task.cores)
@@ -276,6 +283,10 @@ class Scheduler:
         _include(self._idle, name, not node.tasks)
         _include(self._with_room[offer], name, load < stock * offer.capacity)
         _include(self._with_queue, (name, offer), load > offer.capacity)
+
+
+def _may_move(progress: CaseProgress, most_moves: int) -> bool:
+    return progress.moves < most_moves and not progress.faults
 
 
 def _cores(offers: Sequence[Offer]) -> int:

@@ -2,26 +2,26 @@
 
 python -m tests.performance.scheduling [--nodes 1000] [--seed 0] [--short-runs 10]
 
-No schedule can beat the two plain bounds: the trials' core-seconds over all cores, and a case's
-first round followed by its longest, since the later ones may overlap. The second is out of reach
-for two reasons. Nobody knows which cases are long until they have run, so a long one waits its turn
-in the first round. And a trial whose node dies must start again. The tight bound adds that wait, as
-if packing were perfect, and the time that the lost trial had run.
+The ideal is the larger of two bounds that no schedule can beat: the trials' core-seconds over all
+cores, and a case's first round followed by its longest, since the later ones may overlap. Starting
+templates is not simulated. Each long run, and the median short run, must be within 10% of it.
 
-The ideal is the larger of the work bound and the tight bound. Starting templates is not simulated.
-
-It fails if any workload is over 10% late. A short run's end depends on luck, so it gets several
-seeds.
+A single short run can be far from it through luck alone. Nobody knows which cases are long until
+they have run, so a long one waits its turn in the first round. And a trial whose node dies must
+start again. The unlucky chain adds that wait, as in one queue for all the cores, and the time that
+the lost trial had run. Every short run must be within 10% of the ideal with that chain. The chain
+follows the run's own order and losses, so it cannot show that one scheduler is better than another.
 
 Nodes have 16 cores, or 4 in one workload. Cases have 6 rounds and log-normal durations, and 2% of
 them fail. Twenty nodes die: each one's work moves after 5 s, and it is replaced after 60 s.
 """
 
 import argparse
-import sys
+import statistics
 import time
 
 from tests.performance.simulated_cluster import Simulation, Workload
+from tests.performance.targets import Targets
 
 TARGET = 1.10
 # The counts are for 1,000 nodes.
@@ -36,27 +36,32 @@ SHORT_RUN = Workload("a short run", 10_000, (1, 4, 16), median_s=5, sigma=0.7)
 
 def print_finishing_times(nodes, first_seed, short_runs):
     print(
-        "| Workload | Trials | Work bound | Chain bound | Tight bound | Finished | Over ideal "
-        "| Over the plain bounds | Wall | CPU |"
+        "| Workload | Trials | Work bound | Chain bound | Unlucky chain | Finished | Over ideal "
+        "| Allowing for luck | Wall | CPU |"
     )
     print("|---|" + "--:|" * 9)
-    ratios = []
+    outcomes = []
     runs = [(each, first_seed) for each in WORKLOADS]
     runs += [(SHORT_RUN, first_seed + more) for more in range(short_runs)]
     for workload, seed in runs:
         wall, cpu = time.perf_counter(), time.process_time()
         scaled = workload._replace(cases=workload.cases * nodes // 1000)
         outcome = Simulation(scaled, nodes, seed).run()
-        ratios.append(outcome.over_ideal)
+        outcomes.append(outcome)
         print(
             f"| {workload.name} | {outcome.trials:,} | {outcome.work_bound_s:.0f} s "
-            f"| {outcome.chain_bound_s:.0f} s | {outcome.tight_bound_s:.0f} s "
+            f"| {outcome.chain_bound_s:.0f} s | {outcome.unlucky_chain_s:.0f} s "
             f"| {outcome.finished_s:.0f} s | {outcome.over_ideal - 1:.1%} "
-            f"| {outcome.over_plain_bounds - 1:.1%} | {time.perf_counter() - wall:.0f} s "
+            f"| {outcome.over_ideal_with_luck - 1:.1%} | {time.perf_counter() - wall:.0f} s "
             f"| {time.process_time() - cpu:.0f} s |",
             flush=True,
         )
-    return max(ratios)
+    long, short = outcomes[: len(WORKLOADS)], outcomes[len(WORKLOADS) :]
+    return {
+        "the worst long run": max(each.over_ideal for each in long),
+        "the median short run": statistics.median(each.over_ideal for each in short),
+        "the worst short run, allowing for luck": max(each.over_ideal_with_luck for each in short),
+    }
 
 
 if __name__ == "__main__":
@@ -65,6 +70,8 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--short-runs", type=int, default=10)
     options = parser.parse_args()
-    worst = print_finishing_times(options.nodes, options.seed, options.short_runs)
-    if worst > TARGET:
-        sys.exit(f"Missed: a workload finished over {TARGET - 1:.0%} later than the ideal.")
+    targets = Targets()
+    ratios = print_finishing_times(options.nodes, options.seed, options.short_runs)
+    for name, ratio in ratios.items():
+        targets.check(f"within 10%, {name}", f"{ratio - 1:.1%}", is_met=ratio <= TARGET)
+    targets.exit()

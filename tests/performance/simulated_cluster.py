@@ -39,20 +39,20 @@ class Outcome(NamedTuple):
     trials: int
     work_bound_s: float  # the recorded trials' core-seconds, over all cores
     chain_bound_s: float  # a case's first round, and then its longest, since later ones may overlap
-    tight_bound_s: float  # that, after its turn in the first round, with what dying nodes took
+    unlucky_chain_s: float  # that, plus its wait for its first round and its time on dying nodes
     finished_s: float
 
     @property
     def ideal_s(self) -> float:
-        return max(self.work_bound_s, self.tight_bound_s)
+        return max(self.work_bound_s, self.chain_bound_s)
 
     @property
     def over_ideal(self) -> float:
         return self.finished_s / self.ideal_s
 
     @property
-    def over_plain_bounds(self) -> float:
-        return self.finished_s / max(self.work_bound_s, self.chain_bound_s)
+    def over_ideal_with_luck(self) -> float:
+        return self.finished_s / max(self.work_bound_s, self.unlucky_chain_s)
 
 
 @dataclass
@@ -105,13 +105,17 @@ class Simulation:
             self._join()
         for _ in range(round(DYING_SHARE * self._nodes)):
             self._after(self._chance.uniform(0, self._work_bound), self._kill)
-        looked_at = 0.0
+        looked_at = recalled_by = 0.0
         while scheduler.backlog.unfinished:
             self._deal()
             if self._now - looked_at > LOOK_AROUND_S:
                 looked_at = self._now
                 if scheduler.set_silent(self._silent):
                     self._deal()
+                if scheduler.stranded_needs() and self._released and self._now > recalled_by:
+                    self._released -= 1
+                    self._after(AGENT_START_S, self._join)
+                    recalled_by = self._now + AGENT_START_S
                 for name in scheduler.drained_nodes():
                     scheduler.remove_node(name)
                     self._released += self._agents.pop(name).is_alive
@@ -122,9 +126,11 @@ class Simulation:
             self._now = turn_ends
         assert self._trials == sum(map(len, self._durations.values())), "a trial is lost or doubled"
         chain_bound = max(each[0] + max(each[1:], default=0) for each in self._durations.values())
-        return Outcome(self._trials, self._work_bound, chain_bound, self._tight_bound(), self._now)
+        return Outcome(
+            self._trials, self._work_bound, chain_bound, self._unlucky_chain(), self._now
+        )
 
-    def _tight_bound(self) -> float:
+    def _unlucky_chain(self) -> float:
         """A case waits as it would in one queue for all the cores, unless it began sooner."""
         free, now, bound = self._nodes * self._offer.capacity, 0.0, 0.0
         running: list[tuple[float, int]] = []
@@ -188,21 +194,13 @@ class Simulation:
         agent.is_alive = False
         for task, since in agent.running.items():
             self._lost_s[task.case.case_id, task.round] += self._now - since
-        self._after(SILENT_AFTER_S, self._notice_silence, agent)
+        self._after(SILENT_AFTER_S, self._silent.add, agent.name)
         self._after(NOTICE_DEATH_S, self._lose, agent)
         self._after(REPLACE_NODE_S, self._join)
-
-    def _notice_silence(self, agent: _Agent) -> None:
-        self._silent.add(agent.name)
-        self._recall_released()
 
     def _lose(self, agent: _Agent) -> None:
         self._scheduler.remove_node(agent.name)
         self._agents.pop(agent.name, None)
-        self._recall_released()
-
-    def _recall_released(self) -> None:
-        """As `AgentPool` does, in case they are needed again."""
-        for _ in range(self._released):
+        for _ in range(self._released):  # As `AgentPool` does, in case they are needed again.
             self._after(AGENT_START_S, self._join)
         self._released = 0

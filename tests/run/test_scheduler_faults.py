@@ -92,7 +92,7 @@ def test_a_task_that_may_be_what_silences_nodes_stops_moving():
         [(node, task)] = dealt(scheduler)
         silent.append(node)
         moved.append(scheduler.set_silent(silent))
-    assert moved == [["a"], ["b"], []]
+    assert (moved, scheduler.stranded_needs()) == ([["a"], ["b"], []], set())
     assert scheduler.finish("c", task, rows(task))
 
 
@@ -100,6 +100,7 @@ def test_a_silent_nodes_task_moves_to_a_node_that_joins_later():
     scheduler = scheduler_of(cases(1), a=[XEON])
     [(_, task)] = dealt(scheduler)
     assert scheduler.set_silent(["a"]) == []
+    assert [need.device for need in scheduler.stranded_needs()] == ["cpu"]
     scheduler.add_node("b", [XEON])
     assert scheduler.set_silent(["a"]) == ["a"]
     assert dealt(scheduler) == [("b", task)]

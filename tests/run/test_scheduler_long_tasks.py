@@ -34,6 +34,12 @@ def test_a_few_quick_tasks_among_the_first_do_not_get_long_ones_queued():
     assert dealt(scheduler) == []
 
 
+def test_short_tasks_are_stocked_after_the_first_ones_however_wide_they_are():
+    scheduler = scheduler_of(cases(1000, threads=64), a=[Offer("cpu", "xeon", 64)])
+    finish_quickly(scheduler, dealt(scheduler))
+    assert len(dealt(scheduler)) == 64
+
+
 def test_narrow_long_tasks_fill_the_cores_that_wide_ones_leave_and_no_more():
     scheduler = after_a_long_task(cases(2, threads=6) + cases(20), EPYC)
     tasks = dealt(scheduler)

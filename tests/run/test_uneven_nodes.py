@@ -11,6 +11,7 @@ import pytest
 from orchestrator.cli.output import Terminal
 from orchestrator.cli.progress import ProgressDisplay
 from orchestrator.cluster.alone import ThisMachine
+from orchestrator.cluster.base import NodeLost
 from orchestrator.model.events import Progress, RunStarted, Tally
 from orchestrator.node import agent, tasks, trial
 from orchestrator.node.messages import NodeLimits, Ready
@@ -115,9 +116,9 @@ def test_a_node_that_was_let_go_takes_over_from_one_that_falls_silent(project):
             self.has_answered |= any(isinstance(event, Ready) for event in events)
             return events
 
-    class TwoNodes(ThisMachine):
+    class ThreeNodes(ThisMachine):
         def nodes(self, labels):
-            return [NodeLimits("frozen", 1), NodeLimits("spare", 1)]
+            return [NodeLimits(name, 1) for name in ("frozen", "spare", "unneeded")]
 
         def start_agent(self, config, limits):
             started.append(limits.node)
@@ -125,9 +126,34 @@ def test_a_node_that_was_let_go_takes_over_from_one_that_falls_silent(project):
 
     started = []
     project.define("def bench(): return int")
-    assert "Lost frozen for now" in submit(project, TwoNodes(), time_budget=120)
-    assert started == ["frozen", "spare", "spare"]
+    assert "Lost frozen for now" in submit(project, ThreeNodes(), time_budget=120)
+    assert started == ["frozen", "spare", "unneeded", "spare"]
     assert [(row["node"], row["status"]) for row in project.rows()] == [("spare", "ok")]
+
+
+def test_a_run_looks_for_nodes_once_more_before_it_stops_for_lack_of_them(project, monkeypatch):
+    class Dying(agent.Agent):
+        def collect(self, shard=()):
+            if shard:
+                raise NodeLost("its agent died")
+            return super().collect()
+
+    class Replaced(ThisMachine):
+        """The look that follows the loss finds no node yet."""
+
+        def __init__(self):
+            self.listings = iter([["first"], []])
+
+        def nodes(self, labels):
+            return [NodeLimits(name, 1) for name in next(self.listings, ["second"])]
+
+        def start_agent(self, config, limits):
+            return (Dying if limits.node == "first" else agent.Agent)(config, limits)
+
+    monkeypatch.setattr(agent_pool, "_LOOK_FOR_NODES_EVERY_S", 600)
+    project.define("def bench(): return int")
+    submit(project, Replaced())
+    assert [(row["node"], row["status"]) for row in project.rows()] == [("second", "ok")]
 
 
 def test_a_run_that_fits_its_nodes_asks_for_no_more(project, monkeypatch):
