@@ -14,6 +14,7 @@ from fsspec.implementations.http import HTTPFileSystem
 
 from orchestrator.nightly.nights import Nights
 from orchestrator.results.reading import find_runs, read_runs
+from orchestrator.store.export import WRITERS
 from orchestrator.store.runs import Store
 from tests.support.stored import case, trial, write_run
 from tests.web.support import serving, write_night
@@ -174,6 +175,18 @@ def test_runs_are_merged_by_name_and_days_in_each_format(site, suffix, read):
     assert answer.headers["content-disposition"] == f'attachment; filename="fft.{suffix}"'
     assert answer.headers["content-length"] == str(len(answer.content))
     assert hashlib.sha256(answer.content).hexdigest() in answer.headers["etag"]
+
+
+def test_a_merge_has_no_file_that_a_stopped_server_would_leave(site, tmp_path, monkeypatch):
+    def write(rows, file, real=WRITERS[".csv"]):
+        real(rows, file)
+        seen.append(list(tmp_path.iterdir()))
+
+    seen = []
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setitem(WRITERS, ".csv", write)
+    assert site.http.get("/api/download.csv?run=latest").status_code == 200
+    assert seen == [[]]
 
 
 def test_a_merge_that_meets_a_damaged_run_sends_none_of_its_rows(store, http):
