@@ -163,7 +163,7 @@ FAULTS = {
     "sets threads": ("error", "is 3 but the case has 1", ""),
     "segfaults": ("crashed", "SIGSEGV", "in string_at"),
     "vanishes": ("crashed", "exited with code 0", ""),
-    "hangs": ("timeout", "no result in 5 s", "in <lambda>"),
+    "hangs": ("timeout", "no result in 15 s", "in <lambda>"),
     "asks too much": ("oom", "allocate", ""),
     "eats memory": ("oom", "passed `measure.memory_limit` (1 GiB)", ""),
     "forgets to call": ("error", "returns `sum` without calling it", ""),
@@ -177,7 +177,8 @@ def misbehaved(new_project):
     kinds = [*FAULTS, "floods", "allocates", "behaves"]
     project.define(
         MISBEHAVING,
-        {"rounds": 2, "timeout": 5, "memory_limit": "1 GiB"},
+        # A busy guest can take over 5 s to fill that much memory.
+        {"rounds": 2, "timeout": 15, "memory_limit": "1 GiB"},
         cases=[{"grid": {"kind": kinds}}],
     )
     project.output = project.submit(expect=1).stdout
