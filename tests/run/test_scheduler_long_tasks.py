@@ -67,6 +67,35 @@ def test_a_much_longer_case_does_not_leave_its_last_round_to_the_end():
     assert slow not in order[-40:]
 
 
+def after_one_slower_case(took_s, others, rounds):
+    """A scheduler, and its slower case. Each of the other cases took 10 s in its first round."""
+    slow, *usual = cases(1 + others)
+    first = [rows(Task(case, "xeon", 0))[0] | {"duration_s": 10} for case in usual]
+    scheduler = scheduler_of([slow, *usual], rounds, [[row] for row in first], a=[XEON])
+    backlog = scheduler.backlog
+    progress = backlog.take(next(need for need in backlog.waiting if need.hardware is None))
+    backlog.advance(progress, [rows(progress.task("xeon"))[0] | {"duration_s": took_s}])
+    return scheduler, slow
+
+
+@pytest.mark.parametrize(("took_s", "runs_ahead"), [(13, False), (16, True)])
+def test_a_case_that_takes_60_percent_longer_runs_a_round_ahead(took_s, runs_ahead):
+    scheduler, slow = after_one_slower_case(took_s, others=100, rounds=3)
+    node, task = dealt(scheduler)[0]
+    assert (task.case, task.round) == (slow, 1)
+    scheduler.finish(node, task, [rows(task)[0] | {"duration_s": took_s}])
+    [(_, following)] = dealt(scheduler)
+    assert following.round == (2 if runs_ahead else 1)
+
+
+# On four cores, three more rounds of 30 s and a repeat of one take as long as 480 s of work.
+@pytest.mark.parametrize(("others", "rounds"), [(12, [1, 2, 3]), (14, [1])])
+def test_a_long_cases_rounds_overlap_once_there_is_no_time_to_repeat_one(others, rounds):
+    scheduler, slow = after_one_slower_case(30, others, rounds=4)
+    [queue] = scheduler.backlog.waiting.values()
+    assert sorted(each.round for each in queue if each.case == slow) == rounds
+
+
 @pytest.mark.parametrize("widths", [(1, 4, 16), (1, 2, 3, 6, 12)])
 def test_uneven_cases_on_simulated_nodes_end_near_the_ideal_time(widths):
     workload = Workload("uneven", 800, widths, median_s=5, sigma=0.7)
