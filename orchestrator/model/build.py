@@ -50,7 +50,8 @@ INSTALLATION_COLUMNS = [*Build._fields, "python_path", "torch_path"]
 
 def builds_key(by_arm: Iterable[Mapping[str, Any]]) -> str:
     """Returns the arms' builds as one string, which is quick to hash and is stored with a node."""
-    return sys.intern(" ".join(field for row in by_arm for field in Build.of(row) if field))
+    fields = [field for row in by_arm for field in map(row.get, Build._fields) if field]
+    return sys.intern(" ".join(fields))
 
 
 def describe_builds(

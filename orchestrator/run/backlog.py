@@ -1,5 +1,6 @@
 """Tracks the unfinished cases: the round that each has reached, and the order they wait in."""
 
+import functools
 import hashlib
 import heapq
 import math
@@ -14,7 +15,7 @@ from orchestrator.model.case import Case
 from orchestrator.model.row import FAILURES, Row, Status, worst
 from orchestrator.model.task import Offer, Task
 from orchestrator.node.durations import SETTLING_S, next_watch
-from orchestrator.run.forecast import Forecast, Outlook
+from orchestrator.run.forecast import Forecast
 from orchestrator.run.worst_cases import Changed, WorstCases
 from sweeps.devices import DEVICES
 
@@ -50,15 +51,17 @@ class Need(NamedTuple):
         )
 
 
+_shared_need = functools.cache(Need)  # A million cases have only a few between them.
+
+
 @dataclass(slots=True, eq=False)
 class CaseProgress:
     """One case on one kind of hardware."""
 
     case: Case
+    need: Need
     place: bytes = b""  # in the queue
     least_cores: int = 1
-    hardware: str | None = None
-    build: str | None = None
     round: int = 0
     faults: int = 0
     moves: int = 0  # in this round, with no fault counted
@@ -97,12 +100,8 @@ class CaseProgress:
         )
 
     @property
-    def cores(self) -> int:
-        return max(self.case.threads, self.least_cores)
-
-    @property
-    def need(self) -> Need:
-        return Need(self.case.device, self.cores, self.hardware, self.build)
+    def hardware(self) -> str | None:
+        return self.need.hardware
 
 
 class Backlog:
@@ -219,7 +218,7 @@ class Backlog:
 
     def advance(self, progress: CaseProgress, rows: Sequence[Row]) -> list[Sequence[Row]]:
         """Returns the rounds to record, in order. An early one waits for those before it."""
-        self.forecast.spend(progress.round, *self._costs(progress, rows))
+        self.forecast.spend(progress.round, *self._costs(progress, rows, _seconds(rows)))
         if progress.is_early:
             progress.rows = rows
             return []
@@ -260,7 +259,7 @@ class Backlog:
 
     def _step(self, progress: CaseProgress, rows: Sequence[Row]) -> bool:
         """Returns whether the case goes on."""
-        progress.took_s = sum(row.get("duration_s") or 0 for row in rows)
+        progress.took_s = _seconds(rows)
         self.timed_tasks += 1
         self._total_s += progress.took_s
         self.usual_s += (progress.took_s - self.usual_s) / min(self.timed_tasks, _RECENT_TASKS)
@@ -268,14 +267,15 @@ class Backlog:
             progress.ended = {**progress.ended, **{r.get("arm", ""): r["status"] for r in stopped}}
         can_go_on = len(rows) - len(stopped) >= (2 if progress.ended else 1)
         if can_go_on and self.rule.needs_another(progress.case.case_id, rows):
-            _, progress.cost_s = self._costs(progress, rows)
+            _, progress.cost_s = self._costs(progress, rows, progress.took_s)
             progress.expected_rounds = self.rule.expected(
                 progress.case.case_id, rows[0]["hardware"]
             )
             progress.round += 1
-            progress.hardware = rows[0]["hardware"]
+            device, cores, _, build = progress.need
             if not progress.ended:  # The key takes a row of every arm.
-                progress.build = builds_key(rows)
+                build = builds_key(rows)
+            progress.need = _shared_need(device, cores, rows[0]["hardware"], build)
             progress.faults = progress.moves = 0
             progress.settled_s, progress.watches_again = next_watch(progress.settled_s, rows)
             return True
@@ -289,11 +289,12 @@ class Backlog:
         self.outcomes["failed" if status in FAILURES else status] += 1
         return False
 
-    def _costs(self, progress: CaseProgress, rows: Sequence[Row]) -> tuple[float, float]:
+    def _costs(
+        self, progress: CaseProgress, rows: Sequence[Row], seconds: float
+    ) -> tuple[float, float]:
         """Returns a round's core-seconds, with and without the watch for a slow start."""
         # One that ran alone kept the other cores idle.
-        cores = self._most_cores if rows[0].get("alone") else progress.cores
-        seconds = sum(row.get("duration_s") or 0 for row in rows)
+        cores = self._most_cores if rows[0].get("alone") else progress.need.cores
         watch_s = SETTLING_S * ("settled_s" in rows[0])  # Arms mostly get half each.
         return cores * seconds, cores * max(seconds - watch_s, seconds / 5)
 
@@ -307,7 +308,8 @@ class Backlog:
     def _new(self, case: Case, hardware: str | None = None) -> CaseProgress:
         # A GPU's offer counts cards, and its trial waits for its cores on the node.
         least_cores = self._least_cores if case.device == "cpu" else 1
-        return CaseProgress(case=case, least_cores=least_cores, hardware=hardware)
+        need = _shared_need(case.device, max(case.threads, least_cores), hardware, None)
+        return CaseProgress(case, need, least_cores=least_cores)
 
     def _open(self, progress: CaseProgress) -> None:
         self._count(progress, +1)
@@ -354,10 +356,12 @@ class Backlog:
 
     def _count(self, progress: CaseProgress, sign: int) -> None:
         self.needs[progress.need] += sign
-        self.tasks_left += sign * max(1, self.rule.least - progress.round)
-        self.undecided += sign * (progress.round >= self.rule.least)
-        last_round = max(self.rule.least, progress.expected_rounds) - 1
-        self.forecast.count(Outlook(progress.round, last_round, progress.cost_s), sign)
+        if (rounds := self.rule.least - progress.round) < 1:
+            self.undecided += sign
+            rounds = 1
+        self.tasks_left += sign * rounds
+        expected = max(rounds, progress.expected_rounds - progress.round)
+        self.forecast.count(expected, progress.cost_s, sign)
 
     def _why_not(self, need: Need) -> str:
         if need.device != "cpu":
@@ -368,3 +372,7 @@ class Backlog:
         kind = f"of {need.hardware} " if need.hardware else ""
         most = max(capacities, default=0)
         return f"needs {need.cores:,} physical cores, and no node {kind}offers more than {most}"
+
+
+def _seconds(rows: Sequence[Row]) -> float:
+    return sum([row.get("duration_s") or 0 for row in rows])

@@ -1,15 +1,6 @@
 """Estimates a run's time left, from the core-seconds that it has used and those still to come."""
 
 from collections import Counter
-from typing import NamedTuple
-
-
-class Outlook(NamedTuple):
-    """What is known of an unfinished case."""
-
-    round: int  # its next
-    last_round: int  # as far as can be told
-    cost_s: float  # core-seconds for a round; 0 until it has had one
 
 
 class Forecast:
@@ -24,13 +15,16 @@ class Forecast:
         self._unknown_cases = 0
         self._rounds_left: Counter[int] = Counter()  # cases, by how many they have left
 
-    def count(self, case: Outlook, sign: int) -> None:
-        """Adds a case to the work that is left, or with -1 takes it away."""
-        rounds = max(1, case.last_round - case.round + 1)
-        tasks = sign * rounds
-        self._known_s += tasks * case.cost_s
-        self._unknown_tasks += 0 if case.cost_s else tasks
-        self._unknown_cases += 0 if case.cost_s else sign
+    def count(self, rounds: int, cost_s: float, sign: int) -> None:
+        """Adds a case's remaining rounds to the work that is left, or with -1 takes them away.
+
+        `cost_s` is the core-seconds for a round, or 0 until the case has had one.
+        """
+        if cost_s:
+            self._known_s += sign * rounds * cost_s
+        else:
+            self._unknown_tasks += sign * rounds
+            self._unknown_cases += sign
         self._rounds_left[rounds] += sign
 
     def spend(self, round_: int, cost_s: float, recurring_s: float) -> None:

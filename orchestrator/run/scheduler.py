@@ -41,6 +41,10 @@ class _Node:
     load: Counter[Offer] = field(default_factory=Counter)
     moved_here: int = 0  # of its tasks
 
+    @property
+    def has_a_queue(self) -> bool:
+        return any(cores > offer.capacity for offer, cores in self.load.items())
+
 
 class Scheduler:
     """A case's rounds are recorded in order, and none of an arm after its failure."""
@@ -55,7 +59,6 @@ class Scheduler:
         # Kept up as loads change, so that an event costs the same on a thousand nodes as on one:
         self._idle: set[str] = set()
         self._with_room: defaultdict[Offer, set[str]] = defaultdict(set)
-        self._with_queue: set[tuple[str, Offer]] = set()
         self._widths = Widths()
         self._first_tasks = 0  # how many were dealt before any had ended
         self._stock = _STOCK  # as of the latest `shards`
@@ -138,7 +141,7 @@ class Scheduler:
     def drained_nodes(self) -> list[str]:
         """The idle nodes that the run can do without. Call it after `shards`."""
         idle = self._idle - self._silent - self._passed_over
-        if not self._suspects and not self._with_queue:
+        if not idle or not (self._suspects or any(n.has_a_queue for n in self._nodes.values())):
             return sorted(idle)  # Each running case can have its next round where it is.
         needs = +self.backlog.needs
         useful = {offer for offer in self._with_room if any(need.fits(offer) for need in needs)}
@@ -262,7 +265,7 @@ class Scheduler:
         self._first_tasks += not self.backlog.timed_tasks
         self._nodes[name].tasks[task] = _Assignment(progress, offer)
         self._nodes[name].moved_here += progress.moves > 0
-        self._add_load(name, offer, task.cores)
+        self._add_load(name, offer, progress.need.cores)
         shards.setdefault(name, []).append(task)
 
     def _take_back(self, name: str, task: Task) -> CaseProgress | None:
@@ -272,7 +275,7 @@ class Scheduler:
         progress, offer = assignment
         node.moved_here -= progress.moves > 0
         self._isolating.discard(name)
-        self._add_load(name, offer, -task.cores)
+        self._add_load(name, offer, -progress.need.cores)
         return progress
 
     def _add_load(self, name: str, offer: Offer, cores: int) -> None:
@@ -282,7 +285,6 @@ class Scheduler:
         stock = self._stock if node.moved_here < _STOCK * offer.capacity else _STOCK
         _include(self._idle, name, not node.tasks)
         _include(self._with_room[offer], name, load < stock * offer.capacity)
-        _include(self._with_queue, (name, offer), load > offer.capacity)
 
 
 def _may_move(progress: CaseProgress, most_moves: int) -> bool:
