@@ -21,7 +21,11 @@ _to_json = json.JSONEncoder(default=datetime.isoformat, ensure_ascii=False).enco
 
 
 def write_parquet(reader: pa.RecordBatchReader, file: BinaryIO) -> int:
-    with pq.ParquetWriter(file, reader.schema, compression="zstd", write_page_checksum=True) as out:
+    # Measured numbers seldom repeat, so a dictionary of them would cost time and space.
+    text = [field.name for field in reader.schema if field.type == pa.string()]
+    with pq.ParquetWriter(
+        file, reader.schema, compression="zstd", use_dictionary=text, write_page_checksum=True
+    ) as out:
         return _write_batches(reader, out.write_batch)
 
 
