@@ -5,7 +5,7 @@ The arms of a task share a line, so a pair is recorded whole or not at all.
 
 import json
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import cast
 
 import pydantic_core
@@ -25,10 +25,11 @@ def encode_entry(rows: list[Row]) -> bytes:
 
 def _decode(line: bytes) -> list[Row] | None:
     """None for a damaged line. A checksum is not enough: that of nothing is all zeros."""
-    if line[:9] != b"%08x " % zlib.crc32(line[9:-1]):
+    payload = line[9:-1]
+    if line[:9] != b"%08x " % zlib.crc32(payload):
         return None
     try:
-        rows = _parse(line[9:])
+        rows = _parse(payload)
     except (ValueError, RecursionError):
         return None
     is_entry = isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows)
@@ -37,7 +38,7 @@ def _decode(line: bytes) -> list[Row] | None:
 
 def _parse(payload: bytes) -> object:
     try:
-        return pydantic_core.from_json(payload)
+        return pydantic_core.from_json(payload, cache_strings="keys")
     except ValueError:
         return json.loads(payload)
 
@@ -71,10 +72,10 @@ class Journal:
                         f"{self.location}:{number} is damaged, so its trial counts as missing"
                     )
 
-    def append(self, encoded: Iterable[bytes]) -> None:
+    def append(self, encoded: Sequence[bytes]) -> None:
         """Returns once the entries would survive a crash."""
-        if data := b"".join(encoded):
-            self._storage.append_to_log(self._name, data)
+        if encoded:
+            self._storage.append_to_log(self._name, *encoded)
 
     def replace(self, entries: Iterable[list[Row]]) -> None:
         """A resumed run needs this, since a torn line must not precede a new entry."""

@@ -75,7 +75,7 @@ def record(folder, size):
             for n, (case, row) in enumerate(zip(cases, results, strict=False))
         )
         while some := list(itertools.islice(entries, 2000)):
-            run.journal.append(map(encode_entry, some))
+            run.journal.append([encode_entry(rows) for rows in some])
 
 
 def merge(folder, size):

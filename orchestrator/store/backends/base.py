@@ -72,8 +72,8 @@ class Storage(ABC):
     def is_locked(self, name: str) -> bool: ...
 
     @abstractmethod
-    def append_to_log(self, name: str, data: bytes) -> None:
-        """Appends to a file, and returns once the data would survive a crash."""
+    def append_to_log(self, name: str, *lines: bytes) -> None:
+        """Appends to a file, and returns once the lines would survive a crash."""
 
     def fetch_log(self, name: str) -> BinaryIO:
         return self.fetch(name)

@@ -14,6 +14,7 @@ from orchestrator.store.backends.base import Locked, Storage
 from orchestrator.store.backends.files import PARTIAL_FILES, atomic_write
 
 _LOCK_ATTEMPTS = 20
+_LOG_BUFFER_BYTES = 2**18  # With the usual 4 KiB, each line of a journal takes a system call.
 
 
 class FolderStorage(Storage):
@@ -74,10 +75,10 @@ class FolderStorage(Storage):
                 return True
         return False
 
-    def append_to_log(self, name: str, data: bytes) -> None:
+    def append_to_log(self, name: str, *lines: bytes) -> None:
         try:
-            with (self.folder / name).open("ab") as file:
-                file.write(data)
+            with (self.folder / name).open("ab", _LOG_BUFFER_BYTES) as file:
+                file.writelines(lines)
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:

@@ -111,10 +111,10 @@ class S3Storage(Storage):
                 "so it cannot keep two drivers from writing one run."
             )
 
-    def append_to_log(self, name: str, data: bytes) -> None:
+    def append_to_log(self, name: str, *lines: bytes) -> None:
         self._confirm_lock(name)
         piece = self._next_piece(name)
-        if not self._bucket.put_if(self._prefix + piece, data, None):
+        if not self._bucket.put_if(self._prefix + piece, b"".join(lines), None):
             raise SweepError(f"Another process has written {self.describe(piece)}.")
 
     def fetch_log(self, name: str) -> BinaryIO:
