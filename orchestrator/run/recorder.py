@@ -126,7 +126,8 @@ class Recorder:
         if self.record.finished_at and intact < self.record.tally.trials and self.run.has_dataset():
             raise SweepError(
                 f"{self.run.journal.location} has lost rows, so resuming would lose them from "
-                f"{self.run.dataset_location} too. Move that file away to resume all the same."
+                f"{self.run.dataset_location} too. To measure those trials again, move the "
+                "Parquet file away and resume."
             )
 
     def _write_pending(self) -> None:

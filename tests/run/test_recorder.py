@@ -33,3 +33,17 @@ def test_a_run_whose_journal_lost_a_row_does_not_finish(tmp_path):
     with pytest.raises(SweepError, match="0 intact rows, but was given 1"):
         recorder.merge()
     assert (run.state(), run.has_dataset()) == ("interrupted", False)
+
+
+def test_a_finished_run_whose_journal_lost_a_row_resumes_only_without_its_dataset(tmp_path):
+    only = case(n=1)
+    run = write_run(Store(tmp_path), [trial(only, 1.0)])
+    (tmp_path / run.run_id / "journal").write_text("")
+    backlog = Backlog([only], RoundRule(1, lambda *_: False), 0)
+    with pytest.raises(SweepError, match=r"trials\.parquet too.*move the Parquet file away"):
+        Recorder(run, run.read_record(), backlog).replay(drop_failures=False)
+
+    (tmp_path / run.run_id / "trials.parquet").rename(tmp_path / "kept.parquet")
+    backlog = Backlog([only], RoundRule(1, lambda *_: False), 0)
+    Recorder(run, run.read_record(), backlog).replay(drop_failures=False)
+    assert backlog.tasks_left == 1
