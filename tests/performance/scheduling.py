@@ -4,7 +4,8 @@ python -m tests.performance.scheduling [--nodes 1000] [--seed 0] [--short-runs 1
 
 The ideal is the larger of two bounds that no schedule can beat: the trials' core-seconds over all
 cores, and a case's first round followed by its longest, since the later ones may overlap. Starting
-templates is not simulated. Each long run, and the median short run, must be within 10% of it.
+templates is not simulated. Every workload must be within 10% of it on the first seed. The short run
+is repeated on further seeds, and their median must be too.
 
 A single short run can be far from it through luck alone. Nobody knows which cases are long until
 they have run, so a long one waits its turn in the first round. And a trial whose node dies must
@@ -59,6 +60,7 @@ def print_finishing_times(nodes, first_seed, short_runs):
     long, short = outcomes[: len(WORKLOADS)], outcomes[len(WORKLOADS) :]
     return {
         "the worst long run": max(each.over_ideal for each in long),
+        "the first short run": short[0].over_ideal,
         "the median short run": statistics.median(each.over_ideal for each in short),
         "the worst short run, allowing for luck": max(each.over_ideal_with_luck for each in short),
     }
