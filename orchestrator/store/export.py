@@ -22,6 +22,7 @@ _to_json = json.JSONEncoder(default=datetime.isoformat, ensure_ascii=False).enco
 
 def write_parquet(reader: pa.RecordBatchReader, file: BinaryIO) -> int:
     # Measured numbers seldom repeat, so a dictionary of them would cost time and space.
+    # Nested text goes without too, since there is little of it.
     text = [field.name for field in reader.schema if field.type == pa.string()]
     with pq.ParquetWriter(
         file, reader.schema, compression="zstd", use_dictionary=text, write_page_checksum=True
