@@ -1,4 +1,4 @@
-"""Ends a command whose threads may be inside Ray or Arrow, which crash as Python shuts down."""
+"""Keeps Python's shutdown from changing a command's exit code."""
 
 import contextlib
 import os
@@ -10,7 +10,10 @@ _HAS_BUSY_THREADS = threading.Event()
 
 
 def skip_python_shutdown() -> None:
-    """Makes the command's exit immediate. Nothing may be left for `atexit` to save."""
+    """Makes the exit immediate, since threads inside Ray or Arrow crash as Python shuts down.
+
+    Nothing may be left for `atexit` to save.
+    """
     _HAS_BUSY_THREADS.set()
 
 
@@ -25,4 +28,6 @@ def exit_code_kept() -> Iterator[None]:
                 with contextlib.suppress(OSError):
                     stream.flush()
             os._exit(ending.code)
+        # If an interrupt has come out of `exec`, even a handled one, `python -m` ends by SIGINT.
+        exec("")  # This makes it forget.
         raise

@@ -119,6 +119,25 @@ def test_a_driver_killed_during_the_merge_leaves_no_dataset_and_resume_only_merg
     assert not list(project.store.glob("*/.*.partial"))
 
 
+def test_an_interrupt_during_an_import_gives_the_usual_exit_code(project):
+    project.define(NOTHING)
+    interrupt_an_import = """
+        import sys
+        from orchestrator.cli.app import main
+
+        class Finder:
+            def find_spec(self, name, *_):
+                if name == "orchestrator.run.driver":  # A dataclass is made with `exec` too.
+                    exec("import signal; signal.raise_signal(signal.SIGTERM)")
+
+        sys.meta_path.insert(0, Finder())
+        main()
+    """
+    project.write("driver.py", interrupt_an_import)
+    command = [sys.executable, "-m", "driver", "submit", "spec.yaml"]
+    assert subprocess.run(command, cwd=project.folder, check=False).returncode == 130
+
+
 def test_cancel_a_time_budget_and_fail_fast_each_stop_a_run_that_can_go_on(project):
     mode = project.write("mode", "slow")
     code = f"""
