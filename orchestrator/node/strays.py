@@ -18,7 +18,7 @@ _MARKS_IN_A_WORKSPACE = 2**21
 
 def marks_of(workspace: Path) -> range:
     """Returns the marks that its templates may have. They are all of one length, and under 2^63."""
-    digest = hashlib.sha256(os.fsencode(workspace.name)).digest()
+    digest = hashlib.sha256(os.fsencode(workspace.resolve())).digest()
     first = 2**62 + int.from_bytes(digest[:5]) * _MARKS_IN_A_WORKSPACE
     return range(first, first + _MARKS_IN_A_WORKSPACE)
 
@@ -29,6 +29,8 @@ def new_mark(workspace: Path) -> int:
 
 def kill_marked(marks: Container[int]) -> None:
     """Kills the processes that have one of the marks, and their descendants."""
+    if mark_of(os.getpid()) in marks:  # One of them started us, and we would end too.
+        return
     killed: set[int] = set()
     while strays := _find_marked(marks) - killed:  # One may have forked in the meantime.
         for pid in strays:
@@ -39,5 +41,8 @@ def kill_marked(marks: Container[int]) -> None:
 
 def _find_marked(marks: Container[int]) -> set[int]:
     table = list(process_table())
-    marked = (process.pid for process in table if mark_of(process.pid) in marks)
-    return {each.pid for pid in marked for each in family_of(pid, table)}
+    found: set[int] = set()
+    for process in table:
+        if process.pid not in found and mark_of(process.pid) in marks:
+            found.update(each.pid for each in family_of(process.pid, table))
+    return found

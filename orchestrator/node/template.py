@@ -198,5 +198,6 @@ class Template:
         if self.is_alive():
             kill_group(self._process.pid)
             self._process.wait()
-        if self.software and self._process.returncode < 0:  # The guardian could not clean up.
+        # The guardian may have been killed before it cleaned up. A wrapper would hide the signal.
+        if self.software and self._process.returncode != 0:
             kill_marked([self._mark])

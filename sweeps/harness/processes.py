@@ -36,15 +36,17 @@ def adopt_orphans() -> None:
 def set_mark(mark: int) -> None:
     """Gives this process a number that its descendants inherit, whatever their environment."""
     if sys.platform == "linux":
-        with contextlib.suppress(ValueError, OverflowError):  # The hard limit is too low.
+        # A hard limit or a sandbox may forbid it.
+        with contextlib.suppress(ValueError, OverflowError, OSError):
             resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.getrlimit(_RLIMIT_LOCKS)[1]))
 
 
 def mark_of(pid: int) -> int:
-    """Returns -1 for a process that has none, has ended, or is another user's."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+    """Returns -1 for a process that has none or has ended."""
+    # `prlimit` would refuse a process that has changed its user or group.
+    with contextlib.suppress(OSError):
+        if match := re.search(rb"Max file locks +(\d+)", Path(f"/proc/{pid}/limits").read_bytes()):
+            return int(match[1])
     return -1
 
 

@@ -1,13 +1,16 @@
 """What a trial has started ends, even if all the processes that would end it are killed at once."""
 
 import contextlib
+import os
+import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
 import pytest
 
-from orchestrator.node.strays import new_mark
+from orchestrator.node.strays import kill_marked, marks_of, new_mark
 from sweeps.harness.processes import set_mark
 from tests.support.project import finish, is_running, linux_only, wait_until
 
@@ -37,13 +40,19 @@ def bystander():
         process.kill()
 
 
-@pytest.mark.parametrize("with_the_agent", [False, True])
+@pytest.mark.parametrize(
+    ("with_the_agent", "wrapped"), [(False, False), (True, False), (False, True)]
+)
 def test_a_daemon_ends_when_its_template_and_guardian_are_both_killed(
-    project, tmp_path, bystander, with_the_agent
+    project, tmp_path, bystander, with_the_agent, wrapped
 ):
     started = tmp_path / "started"
     project.env["TMPDIR"] = str(tmp_path)  # Another test's agent would clean up too.
-    project.define(BENCHMARK, env={"STARTED": str(started)})
+    wrapper = tmp_path / "python.sh"  # Without `exec`, so it outlives the guardian.
+    wrapper.write_text(f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@"\nexit $?\n')
+    wrapper.chmod(0o700)
+    python = {"python": str(wrapper)} if wrapped else {}
+    project.define(BENCHMARK, env={"STARTED": str(started)}, **python)
     driver = project.start("submit", "spec.yaml")
     wait_until(started.exists)
     trial, stray = (psutil.Process(int(pid)) for pid in started.read_text().split())
@@ -64,3 +73,30 @@ def test_a_daemon_ends_when_its_template_and_guardian_are_both_killed(
             stray.kill()
     assert [row["status"] for row in project.rows()] == ["ok"]
     assert bystander.poll() is None
+
+
+def test_a_copy_of_a_workspace_does_not_share_its_marks_but_a_link_does(tmp_path):
+    original = tmp_path / "first" / "sweep-workspace-a"
+    original.mkdir(parents=True)
+    (tmp_path / "link").symlink_to(original.parent)
+    assert new_mark(original) not in marks_of(tmp_path / "second" / original.name)
+    assert new_mark(original) in marks_of(tmp_path / "link" / original.name)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its group")
+def test_a_daemon_is_found_after_it_changes_its_group(tmp_path):
+    mark = new_mark(tmp_path)
+    with subprocess.Popen(["sleep", "20"], group=1, preexec_fn=lambda: set_mark(mark)) as daemon:
+        kill_marked([mark])
+    assert daemon.returncode == -9
+
+
+def test_a_run_that_a_stray_started_does_not_end_itself(project, tmp_path):
+    abandoned = tmp_path / "sweep-workspace-abandoned"
+    abandoned.mkdir()
+    (abandoned / "lock").touch()
+    project.env["TMPDIR"] = str(tmp_path)
+    project.define("def bench(): return int")
+    mark = new_mark(abandoned)
+    finish(project.start("submit", "spec.yaml", preexec_fn=lambda: set_mark(mark)), 0)
+    assert not abandoned.exists()
