@@ -3,26 +3,29 @@
 python -m tests.performance.scale [--size 1000000]
 
 Each step runs in a process of its own. Times leave out its imports, and memory includes them.
-A machine's speed drifts, so the small size runs five times before the large one and five times
-after it, and the mean counts. Then both sizes span about the same time.
+A machine's speed can change twofold within seconds, so the sizes take turns, one stopped while the
+other runs. The small size repeats until the large one ends, and its mean counts.
 A million rows need 5 GB of temporary files.
 """
 
 import argparse
+import contextlib
+import gc
 import itertools
 import multiprocessing
 import os
 import random
 import resource
+import signal
 import statistics
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
 
+from orchestrator.cli.app import _OBJECTS_BETWEEN_COLLECTIONS
 from orchestrator.cli.output import Terminal
 from orchestrator.cli.views import print_next_steps, print_results
 from orchestrator.run.backlog import Backlog, RoundRule
@@ -35,6 +38,7 @@ from tests.performance.stored_runs import agent_rows, new_run
 
 MOST_TIMES = 12
 MOST_BYTES = 2**30
+TURN_S = 0.2  # Long beside the time it takes to refill the processor's caches.
 ROUNDS = 5
 RULE = RoundRule(ROUNDS, lambda _, rows: rows[0]["round"] + 1 < ROUNDS)
 
@@ -92,25 +96,58 @@ def summarise(folder, _size):
         print_next_steps(Terminal(file=nowhere), run, str(folder))
 
 
-def measured(step, folder, size):
+def measure(step, folder, size, results):
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)  # as the command does
     pa.array([0])  # The first array imports pandas, which would flatter the ratio.
-    wall, cpu = time.perf_counter(), time.process_time()
+    signal.raise_signal(signal.SIGSTOP)
+    cpu = time.process_time()
     step(folder, size)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - wall, time.process_time() - cpu, peak * unit
+    results.send((time.process_time() - cpu, peak * (1 if sys.platform == "darwin" else 1024)))
 
 
-def in_own_process(step, folder, size):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measured, step, folder, size).result()
+def turns(step, folder, size):
+    """Runs the step in a new process, one turn at a time. The last turn yields its figures."""
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.get_context("spawn").Process(
+        target=measure, args=(step, folder, size, theirs)
+    )
+    process.start()
+    theirs.close()
+    try:
+        os.waitpid(process.pid, os.WUNTRACED)
+        wall = 0
+        while True:
+            start = time.perf_counter()
+            os.kill(process.pid, signal.SIGCONT)
+            has_ended = ours.poll(TURN_S)
+            os.kill(process.pid, signal.SIGSTOP)
+            wall += time.perf_counter() - start
+            if has_ended:
+                break
+            yield None
+        figures = (wall, *ours.recv())
+    finally:
+        process.kill()
+        process.join()
+    yield figures
 
 
 def side_by_side(step, folders):
+    """Returns the wall time, CPU time and peak memory of the small size and of the large."""
     small, large = ((step, folder, count) for count, folder in folders.items())
-    figures = [in_own_process(*each) for each in [*[small] * 5, large, *[small] * 5]]
-    of_large = figures.pop(5)
-    return [tuple(map(statistics.mean, zip(*figures, strict=True))), of_large]
+
+    def repeated():
+        while True:
+            yield from turns(*small)
+
+    with contextlib.closing(repeated()) as of_small, contextlib.closing(turns(*large)) as of_large:
+        small_turns = []
+        while not (large_figures := next(of_large)):
+            small_turns.append(next(of_small))
+        small_turns.append(next(filter(None, of_small)))  # The run under way is finished.
+    small_figures = map(statistics.mean, zip(*filter(None, small_turns), strict=True))
+    return [tuple(small_figures), large_figures]
 
 
 def main(size):
@@ -121,7 +158,7 @@ def main(size):
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         folders = {size // 10: Path(small), size: Path(large)}
         for count, folder in folders.items():
-            in_own_process(record, folder, count)
+            list(turns(record, folder, count))  # Memory used here would count in every peak.
         for step in (plan, merge, summarise):
             figures = side_by_side(step, folders)
             for count, (wall, cpu, peak) in zip(folders, figures, strict=True):
