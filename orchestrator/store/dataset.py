@@ -23,12 +23,13 @@ from orchestrator.store.stored_run import CASES, JOURNAL, StoredRun
 
 _BATCH_ROWS = 16_384
 _CONVERTED_ROWS = 64  # As Python objects, this many still fit in the processor's cache.
+_JOINED_ROWS = 1024
 _KNOWN_AFTER_THE_MERGE = {"tally", "finished_at", "stop_reason", "sha256"}
 _KNOWN_AFTER_THE_MERGE |= {"block_checksums", "repaired_at"}
 _CASES_REMEMBERED = 100_000
 _CASES_IN_A_PART = 8192
 _MOST_PARTS = 32
-_ROWS_IN_A_PIECE = 2048  # Each batch is cut into a piece for each part, and small ones pack slowly.
+_ROWS_IN_A_PIECE = 4096  # Each batch is cut into a piece for each part, and small ones pack slowly.
 _PACKING = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 
 
@@ -75,9 +76,12 @@ def _journal_batches(
     rows = itertools.chain.from_iterable(run.journal.read(faults.append))
     lists = iter(lambda: list(itertools.islice(rows, _CONVERTED_ROWS)), [])
     pieces = (pa.array(some, row_type) for some in lists)
-    while some := list(itertools.islice(pieces, most_rows // _CONVERTED_ROWS)):
-        count += sum(map(len, some))
-        yield pa.RecordBatch.from_struct_array(pa.concat_arrays(some))
+    # Each piece is hundreds of small allocations. Keeping a batch's worth would fragment the heap.
+    joined_rows = min(most_rows, _JOINED_ROWS)
+    larger_pieces = _joined(pieces, joined_rows // _CONVERTED_ROWS)
+    for joined in _joined(larger_pieces, most_rows // joined_rows):
+        count += len(joined)
+        yield pa.RecordBatch.from_struct_array(joined)
     if count < record.tally.trials and not faults:  # The record is saved after the rows.
         had = plural(record.tally.trials, "trial")
         faults.append(f"{run.journal.location} is cut short: it has {count:,} of {had}")
@@ -87,6 +91,10 @@ def _journal_batches(
         run.files.warn_that(JOURNAL, f"{faults[0]}{more}. {way_out}")
     else:
         run.files.found_intact(JOURNAL)
+
+
+def _joined(arrays: Iterator[pa.Array], at_a_time: int) -> Iterator[pa.Array]:
+    return map(pa.concat_arrays, iter(lambda: list(itertools.islice(arrays, at_a_time)), []))
 
 
 def write_dataset(run: StoredRun, record: RunRecord, trials: int) -> None:
@@ -186,15 +194,19 @@ def _packed_parts(run: StoredRun, columns: Sequence[str]) -> dict[int, list[byte
     most_rows = max(_BATCH_ROWS, _ROWS_IN_A_PIECE * len(planned) // part_size)
     for batch in trial_batches(run, columns, most_rows):
         try:
-            positions = np.array([planned[case_id] for case_id in batch["case_id"].to_pylist()])
+            positions = np.fromiter(map(planned.__getitem__, batch["case_id"].to_pylist()), int)
         except KeyError as error:
             raise SweepError(
                 f"Run {run.run_id} is damaged: it has trials of {error}, which is not in its plan."
             ) from None
+        part_of = (positions // part_size).astype(np.uint16)  # NumPy sorts these in linear time.
         placed = batch.append_column("position", pa.array(positions))
-        part_of = positions // part_size
-        for part in np.unique(part_of).tolist():
-            parts[part].append(_packed(placed.take(np.flatnonzero(part_of == part))))
+        placed = placed.take(np.argsort(part_of, kind="stable"))
+        start = 0
+        for part, rows in enumerate(np.bincount(part_of).tolist()):
+            if rows:
+                parts[part].append(_packed(placed.slice(start, rows)))
+            start += rows
     return parts
 
 

@@ -45,3 +45,14 @@ def test_a_trial_of_a_case_that_the_plan_lacks_is_an_error_that_names_it(run):
     run.write_cases(CASES[1:])
     with pytest.raises(SweepError, match=CASES[0].case_id):
         read_summary(run)
+
+
+@pytest.mark.parametrize("most_rows", [64, 256, 1024, 1536, 16_384])
+def test_a_journal_gives_every_row_in_order_whatever_the_size_of_a_batch(run, most_rows):
+    batches = list(dataset.trial_batches(run, ["case_id", "median_s"], most_rows))
+    assert [row for batch in batches for row in batch.to_pylist()] == [
+        {"case_id": row["case_id"], "median_s": row["median_s"]}
+        for entry in run.journal.read()
+        for row in entry
+    ]
+    assert max(map(len, batches)) <= most_rows
