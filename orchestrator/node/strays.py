@@ -29,8 +29,6 @@ def new_mark(workspace: Path) -> int:
 
 def kill_marked(marks: Container[int]) -> None:
     """Kills the processes that have one of the marks, and their descendants."""
-    if mark_of(os.getpid()) in marks:  # One of them started us, and we would end too.
-        return
     killed: set[int] = set()
     while strays := _find_marked(marks) - killed:  # One may have forked in the meantime.
         for pid in strays:
@@ -42,7 +40,8 @@ def kill_marked(marks: Container[int]) -> None:
 def _find_marked(marks: Container[int]) -> set[int]:
     table = list(process_table())
     found: set[int] = set()
+    own = mark_of(os.getpid())  # If a stray started us, its mark is spared, or we would end too.
     for process in table:
-        if process.pid not in found and mark_of(process.pid) in marks:
+        if process.pid not in found and (mark := mark_of(process.pid)) != own and mark in marks:
             found.update(each.pid for each in family_of(process.pid, table))
     return found

@@ -185,7 +185,8 @@ class Template:
             self._control.close()
         if self.software:
             self.wait_until_gone()
-        self._kill()
+        else:
+            self._kill()
         self._output.close()
 
     def wait_until_gone(self) -> None:
@@ -198,6 +199,6 @@ class Template:
         if self.is_alive():
             kill_group(self._process.pid)
             self._process.wait()
-        # The guardian may have been killed before it cleaned up. A wrapper would hide the signal.
-        if self.software and self._process.returncode != 0:
+        # The guardian may have been killed before it cleaned up. A wrapper would hide that.
+        if self.software:
             kill_marked([self._mark])

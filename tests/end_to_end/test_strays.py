@@ -41,17 +41,17 @@ def bystander():
 
 
 @pytest.mark.parametrize(
-    ("with_the_agent", "wrapped"), [(False, False), (True, False), (False, True)]
+    ("with_the_agent", "wrapper_exit"), [(False, None), (True, None), (False, "$?"), (False, "0")]
 )
 def test_a_daemon_ends_when_its_template_and_guardian_are_both_killed(
-    project, tmp_path, bystander, with_the_agent, wrapped
+    project, tmp_path, bystander, with_the_agent, wrapper_exit
 ):
     started = tmp_path / "started"
     project.env["TMPDIR"] = str(tmp_path)  # Another test's agent would clean up too.
     wrapper = tmp_path / "python.sh"  # Without `exec`, so it outlives the guardian.
-    wrapper.write_text(f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@"\nexit $?\n')
+    wrapper.write_text(f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@"\nexit {wrapper_exit}\n')
     wrapper.chmod(0o700)
-    python = {"python": str(wrapper)} if wrapped else {}
+    python = {"python": str(wrapper)} if wrapper_exit else {}
     project.define(BENCHMARK, env={"STARTED": str(started)}, **python)
     driver = project.start("submit", "spec.yaml")
     wait_until(started.exists)
@@ -91,12 +91,14 @@ def test_a_daemon_is_found_after_it_changes_its_group(tmp_path):
     assert daemon.returncode == -9
 
 
-def test_a_run_that_a_stray_started_does_not_end_itself(project, tmp_path):
+def test_a_run_that_a_stray_started_ends_the_other_strays_but_not_itself(project, tmp_path):
     abandoned = tmp_path / "sweep-workspace-abandoned"
     abandoned.mkdir()
     (abandoned / "lock").touch()
     project.env["TMPDIR"] = str(tmp_path)
     project.define("def bench(): return int")
-    mark = new_mark(abandoned)
-    finish(project.start("submit", "spec.yaml", preexec_fn=lambda: set_mark(mark)), 0)
+    ours, theirs = marks_of(abandoned)[:2]
+    with subprocess.Popen(["sleep", "60"], preexec_fn=lambda: set_mark(theirs)) as stray:
+        finish(project.start("submit", "spec.yaml", preexec_fn=lambda: set_mark(ours)), 0)
+    assert stray.returncode == -9
     assert not abandoned.exists()
