@@ -5,7 +5,7 @@ python -m tests.performance.scale [--size 1000000]
 Each step runs in a process of its own. Times leave out its imports, and memory includes them.
 A machine's speed can change twofold within seconds, so the sizes take turns, one stopped while the
 other runs. The small size repeats until the large one ends, and its mean counts.
-A million rows need 5 GB of temporary files.
+Below the default size, fixed costs flatter the ratios. A million rows need 5 GB of temporary files.
 """
 
 import argparse
@@ -34,6 +34,7 @@ from orchestrator.spec.loading import load_plan
 from orchestrator.store.dataset import read_columns
 from orchestrator.store.journal import encode_entry
 from orchestrator.store.runs import Store
+from sweeps.harness.processes import die_with
 from tests.performance.stored_runs import agent_rows, new_run
 
 MOST_TIMES = 12
@@ -97,8 +98,10 @@ def summarise(folder, _size):
 
 
 def measure(step, folder, size, results):
+    die_with(multiprocessing.parent_process().pid)  # A stopped process would never end.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)  # as the command does
-    pa.array([0])  # The first array imports pandas, which would flatter the ratio.
+    # These import pandas and Acero, which would flatter the ratio.
+    pa.table({"n": [0]}).group_by("n").aggregate([])
     signal.raise_signal(signal.SIGSTOP)
     cpu = time.process_time()
     step(folder, size)
@@ -181,4 +184,5 @@ if __name__ == "__main__":
     larger = parser.parse_args().size
     if larger <= 0 or larger % 50_000:
         parser.error("--size must be a positive multiple of 50,000")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # to remove the temporary files
     main(larger)
