@@ -4,8 +4,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from orchestrator.model.errors import UsageError
 from orchestrator.model.formatting import brief_params, format_place
@@ -16,8 +15,7 @@ canonical_json = json.JSONEncoder(
 _PARSED_AT_ONCE = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Case:
+class Case(NamedTuple):  # A dataclass is several times slower to make, hash and compare.
     case_id: str
     params_json: str  # Text, because a million dicts would not fit in memory.
     device: str
@@ -42,13 +40,6 @@ class Case:
         """Uses the names of the dataset's columns."""
         place = {"device": self.device, "threads": self.threads, "tags": self.tags}
         return {"case_id": self.case_id, "params": self.params_json, **place}
-
-    # The generated versions of these two took a seventh of a driver's time.
-    def __hash__(self) -> int:
-        return hash(self.case_id)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Case, (self.case_id, self.params_json, self.device, self.threads, self.tags)
 
     def __str__(self) -> str:
         place = format_place(self.device, self.threads)

@@ -4,7 +4,6 @@ import fnmatch
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from orchestrator.model.case import Case, canonical_json
@@ -34,7 +33,7 @@ class CaseSet:
         first = self._cases.setdefault(case.case_id, case)
         if first.tags != case.tags:
             tags = tuple(dict.fromkeys(first.tags + case.tags))
-            self._cases[case.case_id] = replace(first, tags=tags)
+            self._cases[case.case_id] = first._replace(tags=tags)
 
     def cases(self) -> list[Case]:
         return list(self._cases.values())
