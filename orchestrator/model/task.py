@@ -34,6 +34,3 @@ class Offer:
     hardware: str
     capacity: int  # cores, or GPUs
     build: str = ""
-
-    def __hash__(self) -> int:  # Hashed a dozen times for each task.
-        return hash(self.hardware)

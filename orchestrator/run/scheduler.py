@@ -5,7 +5,6 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
 
 from orchestrator.model.row import Row
 from orchestrator.model.task import Offer, Task
@@ -28,24 +27,27 @@ _DISCOUNT = 0.75
 _SOON = 2
 # A node takes long to start, so the autoscaler is asked for one core for this much short work.
 _WORTH_A_CORE_S = 10
-T = TypeVar("T")
 
 
-class _Assignment(NamedTuple):
-    progress: CaseProgress
+@dataclass(slots=True, eq=False)
+class _Queue:
+    """A node's tasks for one of its offers."""
+
+    node: str
     offer: Offer
+    with_room: "dict[str, _Queue]"  # by node; the queues for equal offers share it
+    load: int = 0  # cores, or GPUs
 
 
 @dataclass
 class _Node:
     offers: list[Offer]
-    tasks: dict[Task, _Assignment] = field(default_factory=dict)
-    load: Counter[Offer] = field(default_factory=Counter)
+    queues: list[_Queue]
+    tasks: dict[Task, tuple[CaseProgress, _Queue]] = field(default_factory=dict)
     moved_here: int = 0  # of its tasks
 
-    @property
-    def has_a_queue(self) -> bool:
-        return any(cores > offer.capacity for offer, cores in self.load.items())
+    def is_loaded_beyond(self, times_capacity: int) -> bool:
+        return any(each.load > times_capacity * each.offer.capacity for each in self.queues)
 
 
 class Scheduler:
@@ -60,7 +62,7 @@ class Scheduler:
         self._passed_over: set[str] = set()  # They were silent when tasks were last dealt.
         # Kept up as loads change, so that an event costs the same on a thousand nodes as on one:
         self._idle: set[str] = set()
-        self._with_room: defaultdict[Offer, set[str]] = defaultdict(set)
+        self._with_room: defaultdict[Offer, dict[str, _Queue]] = defaultdict(dict)
         self._widths = Widths()
         self._first_tasks = 0  # how many were dealt before any had ended
         self._kinds_timed: set[tuple[str, int]] = set()  # by device and cores
@@ -75,19 +77,20 @@ class Scheduler:
         return {name: node.offers for name, node in self._nodes.items()}
 
     def add_node(self, name: str, offers: list[Offer]) -> None:
-        self._nodes[name] = _Node(offers)
+        queues = [_Queue(name, offer, self._with_room[offer]) for offer in offers]
+        self._nodes[name] = _Node(offers, queues)
         self.backlog.meet(offers)
         self._widths.add_node(offers)
         self.backlog.cores += _cores(offers)
-        for offer in offers:
-            self._add_load(name, offer, 0)
+        for queue in queues:
+            self._add_load(queue, 0)
 
     def remove_node(self, name: str, *, blameless: bool = False) -> list[Task]:
         """Moves its tasks elsewhere. Returns those that have now failed too often."""
         if name not in self._nodes:
             return []
         node = self._nodes[name]
-        if not blameless and any(node.load[each] > _STOCK * each.capacity for each in node.offers):
+        if not blameless and node.is_loaded_beyond(_STOCK):
             # These are too many to run one at a time. The next loss will have fewer suspects.
             self._move(name, most_moves=1, has_a_place=lambda _: True)
         tasks = list(node.tasks)
@@ -97,8 +100,8 @@ class Scheduler:
         del self._nodes[name]
         self._widths.remove_node(name, node.offers)
         self.backlog.cores -= _cores(node.offers)
-        for offer in node.offers:
-            self._with_room[offer].discard(name)
+        for queue in node.queues:
+            queue.with_room.pop(name, None)
         return given_up
 
     def set_silent(self, names: Iterable[str]) -> list[str]:
@@ -146,7 +149,8 @@ class Scheduler:
     def drained_nodes(self) -> list[str]:
         """The idle nodes that the run can do without. Call it after `shards`."""
         idle = self._idle - self._silent - self._passed_over
-        if not idle or not (self._suspects or any(n.has_a_queue for n in self._nodes.values())):
+        crowded = (node.is_loaded_beyond(1) for node in self._nodes.values())
+        if not idle or not (self._suspects or any(crowded)):
             return sorted(idle)  # Each running case can have its next round where it is.
         needs = +self.backlog.needs
         useful = {offer for offer in self._with_room if any(need.fits(offer) for need in needs)}
@@ -172,22 +176,23 @@ class Scheduler:
         self._passed_over = self._silent.copy()
         withheld = self._place_suspects(shards) | self._isolating | self._silent
         hungry = [
-            (self._nodes[name].load[offer] / offer.capacity, name, index, offer)
-            for index, (offer, names) in enumerate(self._with_room.items())
+            (queue.load / offer.capacity, name, index, queue)
+            for index, (offer, queues) in enumerate(self._with_room.items())
             if any(need.fits(offer) for need in self.backlog.waiting)
-            for name in names - withheld
+            for name, queue in queues.items()
+            if name not in withheld
         ]
         heapq.heapify(hungry)
         discount = _DISCOUNT if self._stock > _STOCK else 1
         while hungry and self.backlog.waiting:
-            _, name, index, offer = heapq.heappop(hungry)
-            if progress := self._take_for(name, offer):
-                self._assign(name, offer, progress, shards)
-                if name in self._with_room[offer]:
-                    share = self._nodes[name].load[offer] / offer.capacity
+            _, name, index, queue = heapq.heappop(hungry)
+            if progress := self._take_for(queue):
+                self._assign(queue, progress, shards)
+                if name in queue.with_room:
+                    share = queue.load / queue.offer.capacity
                     if share > 1:  # Free cores elsewhere still come first.
                         share = max(discount * share, 1)
-                    heapq.heappush(hungry, (share, name, index, offer))
+                    heapq.heappush(hungry, (share, name, index, queue))
         return list(shards.items())
 
     def _has_short_tasks(self) -> bool:
@@ -213,22 +218,23 @@ class Scheduler:
                 progress.moves += 1
         return len(tasks) < count
 
-    def _take_for(self, name: str, offer: Offer) -> CaseProgress | None:
+    def _take_for(self, queue: _Queue) -> CaseProgress | None:
         """An agent runs its tasks in order, so one that waits for cores leaves the free ones idle.
 
         That is a fair price for keeping it stocked with short tasks. A long one is sent only if it
         can start, or if the node must be emptied for it.
         """
-        backlog, node = self.backlog, self._nodes[name]
+        backlog, name, offer = self.backlog, queue.node, queue.offer
         if self._has_short_tasks():
             return backlog.take(backlog.next_need(offer))
         first = backlog.next_need(offer, favoured=self._widths.favoured(name, offer, backlog.needs))
         if not backlog.usual_s:
             return backlog.take(first)
-        if (free := offer.capacity - node.load[offer]) > 0:
+        if (free := offer.capacity - queue.load) > 0:
             if first is None or first.cores <= free:
                 return backlog.take(first)
-            widths = [task.cores for task, each in node.tasks.items() if each.offer == offer]
+            tasks = self._nodes[name].tasks
+            widths = [task.cores for task, (_, place) in tasks.items() if place is queue]
             narrower = sum(width for width in widths if width < first.cores)
             # Narrower tasks may have the cores that tasks as wide as the first would leave over.
             spare = min(free, offer.capacity % first.cores - narrower)
@@ -238,10 +244,10 @@ class Scheduler:
                 # Emptying a node idles it for as long as its longest task, so that is put off.
                 if beside := backlog.take_beside(first, offer, free):
                     return beside
-                longest_s = max(each.progress.took_s or math.inf for each in node.tasks.values())
+                longest_s = max(progress.took_s or math.inf for progress, _ in tasks.values())
                 if longest_s < _SOON * backlog.usual_s:
                     return backlog.take(first)
-        self._with_room[offer].discard(name)  # until one of its tasks ends
+        del queue.with_room[name]  # until one of its tasks ends
         return None
 
     def _place_suspects(self, shards: dict[str, list[Task]]) -> set[str]:
@@ -249,53 +255,54 @@ class Scheduler:
         emptying: set[str] = set()
         for progress in self._suspects.copy():
             places = [
-                (len(self._nodes[name].tasks), name, offer)
+                (len(self._nodes[name].tasks), name, queue)
                 for name in self._nodes.keys() - emptying - self._isolating - self._silent
-                for offer in self._nodes[name].offers
-                if progress.need.fits(offer)
+                for queue in self._nodes[name].queues
+                if progress.need.fits(queue.offer)
             ]
             if not places:
                 continue
-            tasks, name, offer = min(places, key=lambda place: place[:2])
+            tasks, name, queue = min(places, key=lambda place: place[:2])
             if tasks:
                 emptying.add(name)
             else:
                 self._suspects.remove(progress)
                 self._isolating.add(name)
-                self._assign(name, offer, progress, shards)
+                self._assign(queue, progress, shards)
         return emptying
 
-    def _assign(
-        self,
-        name: str,
-        offer: Offer,
-        progress: CaseProgress,
-        shards: dict[str, list[Task]],
-    ) -> None:
-        task = progress.task(offer.hardware)
+    def _assign(self, queue: _Queue, progress: CaseProgress, shards: dict[str, list[Task]]) -> None:
+        task, node = progress.task(queue.offer.hardware), self._nodes[queue.node]
         self._first_tasks += not self.backlog.timed_tasks
-        self._nodes[name].tasks[task] = _Assignment(progress, offer)
-        self._nodes[name].moved_here += progress.moves > 0
-        self._add_load(name, offer, progress.need.cores)
-        shards.setdefault(name, []).append(task)
+        node.tasks[task] = progress, queue
+        node.moved_here += progress.moves > 0
+        self._add_load(queue, progress.need.cores)
+        shards.setdefault(queue.node, []).append(task)
 
     def _take_back(self, name: str, task: Task) -> CaseProgress | None:
         node = self._nodes.get(name)
         if node is None or (assignment := node.tasks.pop(task, None)) is None:
             return None
-        progress, offer = assignment
+        progress, queue = assignment
         node.moved_here -= progress.moves > 0
         self._isolating.discard(name)
-        self._add_load(name, offer, -progress.need.cores)
+        self._add_load(queue, -progress.need.cores)
         return progress
 
-    def _add_load(self, name: str, offer: Offer, cores: int) -> None:
+    def _add_load(self, queue: _Queue, cores: int) -> None:
+        name, capacity = queue.node, queue.offer.capacity
         node = self._nodes[name]
-        node.load[offer] = load = node.load[offer] + cores
+        queue.load += cores
+        if node.tasks:
+            self._idle.discard(name)
+        else:
+            self._idle.add(name)
         # A node takes few tasks that have already moved, since each runs alone if the node is lost.
-        stock = self._stock if node.moved_here < _STOCK * offer.capacity else _STOCK
-        _include(self._idle, name, not node.tasks)
-        _include(self._with_room[offer], name, load < stock * offer.capacity)
+        stock = self._stock if node.moved_here < _STOCK * capacity else _STOCK
+        if queue.load < stock * capacity:
+            queue.with_room[name] = queue
+        else:
+            queue.with_room.pop(name, None)
 
 
 def _may_move(progress: CaseProgress, most_moves: int) -> bool:
@@ -304,10 +311,3 @@ def _may_move(progress: CaseProgress, most_moves: int) -> bool:
 
 def _cores(offers: Sequence[Offer]) -> int:
     return sum(offer.capacity for offer in offers if offer.device == "cpu")
-
-
-def _include(members: set[T], member: T, included: bool) -> None:
-    if included:
-        members.add(member)
-    else:
-        members.discard(member)
