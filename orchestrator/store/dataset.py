@@ -22,7 +22,8 @@ from orchestrator.store.schema import FORMAT_VERSION, REQUIRED_COLUMNS, TRIALS
 from orchestrator.store.stored_run import CASES, JOURNAL, StoredRun
 
 _BATCH_ROWS = 16_384
-_CONVERTED_ROWS = 64  # As Python objects, this many still fit in the processor's cache.
+# Each conversion is slow to set up. As Python objects, this many rows still fit in the CPU's cache.
+_CONVERTED_ROWS = 256
 _JOINED_ROWS = 1024
 _KNOWN_AFTER_THE_MERGE = {"tally", "finished_at", "stop_reason", "sha256"}
 _KNOWN_AFTER_THE_MERGE |= {"block_checksums", "repaired_at"}
@@ -74,11 +75,11 @@ def _journal_batches(
     faults: list[str] = []
     row_type, count = pa.struct([TRIALS.field(name) for name in columns]), 0
     rows = itertools.chain.from_iterable(run.journal.read(faults.append))
-    lists = iter(lambda: list(itertools.islice(rows, _CONVERTED_ROWS)), [])
+    converted_rows, joined_rows = min(most_rows, _CONVERTED_ROWS), min(most_rows, _JOINED_ROWS)
+    lists = iter(lambda: list(itertools.islice(rows, converted_rows)), [])
     pieces = (pa.array(some, row_type) for some in lists)
     # Each piece is hundreds of small allocations. Keeping a batch's worth would fragment the heap.
-    joined_rows = min(most_rows, _JOINED_ROWS)
-    larger_pieces = _joined(pieces, joined_rows // _CONVERTED_ROWS)
+    larger_pieces = _joined(pieces, joined_rows // converted_rows)
     for joined in _joined(larger_pieces, most_rows // joined_rows):
         count += len(joined)
         yield pa.RecordBatch.from_struct_array(joined)
