@@ -5,6 +5,7 @@ python -m tests.performance.scale [--size 1000000]
 Each step runs in a process of its own. Times leave out its imports, and memory includes them.
 A machine's speed can change twofold within seconds, so the sizes take turns, one stopped while the
 other runs. The small size repeats until the large one ends, and its mean counts.
+On Linux each step reads its files from disk, or only the small size would find them in the cache.
 Below the default size, fixed costs flatter the ratios. A million rows need 5 GB of temporary files.
 """
 
@@ -97,11 +98,19 @@ def summarise(folder, _size):
         print_next_steps(Terminal(file=nowhere), run, str(folder))
 
 
+def drop_from_cache(folder):
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def measure(step, folder, size, results):
     die_with(multiprocessing.parent_process().pid)  # A stopped process would never end.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)  # as the command does
     # These import pandas and Acero, which would flatter the ratio.
     pa.table({"n": [0]}).group_by("n").aggregate([])
+    if sys.platform == "linux":
+        drop_from_cache(folder)
     signal.raise_signal(signal.SIGSTOP)
     cpu = time.process_time()
     step(folder, size)
