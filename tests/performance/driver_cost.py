@@ -35,7 +35,8 @@ from tests.support.project import Project
 from tests.support.ray_nodes import ray_nodes
 
 BENCHMARK = "def bench(index): return int"
-SHORT, LONG, TURNS = 100, 3100, 7
+# The CPU time of starting up varies by about 50 ms, which the long run must far outweigh.
+SHORT, LONG, TURNS = 100, 9100, 7
 CANNED_CASES, ROUNDS = 30_000, 6
 MOST_SHARE, MOST_S = 1 / 3, 0.2e-3
 
