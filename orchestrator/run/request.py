@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from orchestrator.git.working_tree import describe_revision
 from orchestrator.model.case import Case
@@ -36,6 +36,9 @@ class NewRun:
 
 @dataclass(frozen=True)
 class Resume:
+    # Other work has a `run_id` too, and would pass for a resume if it could not be read.
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
     run_id: str
     rerun_failed: bool = False
 
@@ -88,4 +91,10 @@ class RunRequest:
                 f"The driver has sweep {sweep_version()}, but its request is from "
                 f"{json.loads(sender)}. Install the same version on both, or restart the sender."
             )
-        return TypeAdapter(cls).validate_python(json.loads(body))
+        try:
+            return TypeAdapter(cls).validate_python(json.loads(body))
+        except ValidationError as error:  # Two commits can have the same version number.
+            raise UsageError(
+                "The driver cannot read its request, which may be from another commit of sweep. "
+                "Install the same version on both, or restart the sender."
+            ) from error

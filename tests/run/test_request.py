@@ -47,6 +47,14 @@ def test_paths_that_are_not_utf_8_arrive_as_they_were(tmp_path):
     assert RunRequest.decode(request.encode()) == request
 
 
+def test_a_new_run_in_another_form_is_not_taken_for_a_resume(tmp_path):
+    (tmp_path / "spec.yaml").write_text("benchmark: fft")
+    plan = load_plan(tmp_path / "spec.yaml", tags=[], case_ids=[])
+    sent = RunRequest(NewRun.of(plan, {}), "/store").encode()
+    with pytest.raises(orchestrator.SweepError, match="Install the same version on both"):
+        RunRequest.decode(sent.replace(b'"plan":', b'"renamed":'))
+
+
 def test_the_api_raises_its_own_error_for_a_spec_that_cannot_be_read():
     with pytest.raises(orchestrator.SweepError, match="too long"):
         orchestrator.submit("x" * 300 + ".yaml")
