@@ -15,7 +15,7 @@ canonical_json = json.JSONEncoder(
 _PARSED_AT_ONCE = 64
 
 
-class Case(NamedTuple):  # A dataclass is several times slower to make, hash and compare.
+class Case(NamedTuple):  # A dataclass is about twice as slow to make and hash.
     case_id: str
     params_json: str  # Text, because a million dicts would not fit in memory.
     device: str

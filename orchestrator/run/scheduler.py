@@ -31,11 +31,11 @@ _WORTH_A_CORE_S = 10
 
 @dataclass(slots=True, eq=False)
 class _Queue:
-    """A node's tasks for one of its offers."""
+    """The load on one of a node's offers."""
 
     node: str
     offer: Offer
-    with_room: "dict[str, _Queue]"  # by node; the queues for equal offers share it
+    with_room: "dict[str, _Queue]"  # those with an equal offer that have room, by node
     load: int = 0  # cores, or GPUs
 
 

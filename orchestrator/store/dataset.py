@@ -22,7 +22,8 @@ from orchestrator.store.schema import FORMAT_VERSION, REQUIRED_COLUMNS, TRIALS
 from orchestrator.store.stored_run import CASES, JOURNAL, StoredRun
 
 _BATCH_ROWS = 16_384
-# Each conversion is slow to set up. As Python objects, this many rows still fit in the CPU's cache.
+# Each conversion is slow to set up. As Python objects, this many usual rows fit in the CPU's cache.
+# The largest rows take about 80 MB.
 _CONVERTED_ROWS = 256
 _JOINED_ROWS = 1024
 _KNOWN_AFTER_THE_MERGE = {"tally", "finished_at", "stop_reason", "sha256"}

@@ -5,7 +5,7 @@ python -m tests.performance.scale [--size 1000000]
 Each step runs in a process of its own. Times leave out its imports, and memory includes them.
 A machine's speed can change twofold within seconds, so the sizes take turns, one stopped while the
 other runs. The small size repeats until the large one ends, and its mean counts.
-On Linux each step reads its files from disk, or only the small size would find them in the cache.
+On Linux each step's files leave the page cache first. Otherwise only the small size would be there.
 Below the default size, fixed costs flatter the ratios. A million rows need 5 GB of temporary files.
 """
 
