@@ -3,23 +3,17 @@
 The arms of a task share a line, so a pair is recorded whole or not at all.
 """
 
-import json
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import cast
 
-import pydantic_core
-
 from orchestrator.model.row import Row
 from orchestrator.store.backends.base import Storage
+from orchestrator.store.fast_json import from_json, to_json
 
 
 def encode_entry(rows: list[Row]) -> bytes:
-    # Rows are mostly floats, which pydantic writes and reads several times faster than `json`.
-    try:
-        payload = pydantic_core.to_json(rows, inf_nan_mode="constants")
-    except ValueError:  # It refuses text that is not valid Unicode.
-        payload = json.dumps(rows, separators=(",", ":")).encode()
+    payload = to_json(rows)
     return b"%08x %s\n" % (zlib.crc32(payload), payload)
 
 
@@ -29,18 +23,11 @@ def _decode(line: bytes) -> list[Row] | None:
     if line[:9] != b"%08x " % zlib.crc32(payload):
         return None
     try:
-        rows = _parse(payload)
+        rows = from_json(payload)
     except (ValueError, RecursionError):
         return None
     is_entry = isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows)
     return cast("list[Row]", rows) if is_entry else None
-
-
-def _parse(payload: bytes) -> object:
-    try:
-        return pydantic_core.from_json(payload, cache_strings="keys")
-    except ValueError:
-        return json.loads(payload)
 
 
 class Journal:

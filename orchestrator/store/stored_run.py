@@ -19,6 +19,7 @@ from orchestrator.store.backends.base import Locked, Storage
 from orchestrator.store.checksums import seal, unseal
 from orchestrator.store.damage import SPARE, UNREADABLE, Files, FoundDamage
 from orchestrator.store.dataset_file import DatasetFile
+from orchestrator.store.fast_json import from_json, to_json
 from orchestrator.store.journal import Journal
 from orchestrator.store.record import RunRecord, read_versioned
 from orchestrator.store.record_copy import copy_of_record
@@ -38,7 +39,7 @@ NO_COPY = (
     f"the lines of `{JOURNAL}` there, each a checksum and then JSON."
 )
 _DISAGREEMENT = f"{RECORD} and {DATASET}"  # Reading the record alone does not settle it.
-_PARSED_AT_ONCE = 2**16  # bytes of cases, since `json` is slow to start
+_PARSED_AT_ONCE = 2**16  # bytes of cases, which is quicker than a line at a time
 _case_fields = operator.itemgetter("case_id", "params", "device", "threads", "tags")
 
 
@@ -118,7 +119,7 @@ class StoredRun:
             raise self.files.damaged(CASES, error, way_out) from None
         with file, io.BufferedReader(gzip.open(file)) as lines:
             while some := lines.readlines(_PARSED_AT_ONCE):
-                for fields in json.loads(b"[%s]" % b",".join(some)):
+                for fields in from_json(b"[%s]" % b",".join(some)):
                     case_id, params_json, device, threads, tags = _case_fields(fields)
                     yield Case(case_id, params_json, device, threads, tuple(tags))
 
@@ -126,9 +127,9 @@ class StoredRun:
         with self.storage.write(self._name(CASES)) as file:
             with (
                 gzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as packed,
-                io.TextIOWrapper(packed, "ascii") as lines,
+                io.BufferedWriter(packed) as lines,
             ):
-                lines.writelines(f"{json.dumps(case.to_json())}\n" for case in cases)
+                lines.writelines(to_json(case.to_json()) + b"\n" for case in cases)
             file.seek(0)
             with self.storage.write(self.files.spare(CASES)) as spare:
                 shutil.copyfileobj(file, spare)

@@ -1,4 +1,5 @@
 import contextlib
+import gzip
 import io
 import json
 import shutil
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 import orchestrator
+from orchestrator.model.case import Case
 from orchestrator.store.export import export
 from orchestrator.store.record_copy import copy_of_record
 from orchestrator.store.runs import Store, new_run_id
@@ -90,6 +92,17 @@ def test_a_list_of_cases_that_is_cut_or_changed_anywhere_is_named_as_damaged(sto
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
         with contextlib.suppress(orchestrator.SweepError):  # The header's date is not checked.
             assert list(run.read_cases()) == cases
+
+
+@pytest.mark.parametrize("text", ["größe", "a\nb\r\u2028", "\udcff", '"\\'])
+def test_cases_are_read_as_they_were_written_and_each_line_is_plain_json(store, text):
+    run = Store(store).find("latest")
+    cases = [Case("c1", json.dumps({"a": text}, ensure_ascii=False), "cpu", 1, (text,))] * 2
+    run.write_cases(cases)
+    assert list(run.read_cases()) == cases
+    [path] = store.glob("*/cases.jsonl.gz")
+    with gzip.open(path) as lines:
+        assert [json.loads(line)["tags"] for line in lines] == [[text]] * 2
 
 
 def test_runs_that_start_in_one_second_have_different_ids():
