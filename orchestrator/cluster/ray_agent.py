@@ -1,7 +1,6 @@
 """The driver's handle on an agent that runs as a Ray actor."""
 
 import contextlib
-import pickle
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from ray.util.placement_group import placement_group, remove_placement_group
 from orchestrator.cluster.base import NeverAnswered, NodeLost
 from orchestrator.model.task import Task
 from orchestrator.node.actor import AgentActor
-from orchestrator.node.messages import AgentConfig, Batch, NodeLimits
+from orchestrator.node.messages import AgentConfig, Batch, NodeLimits, pickle_shard
 from sweeps.devices import DEVICES
 
 _FIRST_ANSWER_S = 300  # The node may have to fetch our code and start a worker.
@@ -55,12 +54,11 @@ class RayAgent:
         self._is_lost = False
 
     def assign(self, shard: list[Task]) -> None:
-        # Ray's own serializer takes several times as long over many small objects.
-        self._actor.assign_pickled.remote(pickle.dumps(shard))
+        self._actor.assign_pickled.remote(pickle_shard(shard))
 
     def collect(self, shard: Sequence[Task] = ()) -> Batch:
         try:
-            call = self._actor.collect_pickled.remote(pickle.dumps(shard))
+            call = self._actor.collect_pickled.remote(pickle_shard(shard))
             events: Batch = ray.get(call, timeout=self._patience)
         except ray.exceptions.GetTimeoutError:
             self._is_lost = True

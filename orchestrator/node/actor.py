@@ -1,11 +1,10 @@
 """The agent inside a Ray worker."""
 
 import os
-import pickle
 from pathlib import Path
 
 from orchestrator.node.agent import Agent
-from orchestrator.node.messages import AgentConfig, NodeLimits, PickledEvents
+from orchestrator.node.messages import AgentConfig, NodeLimits, PickledEvents, unpickle_shard
 
 
 class AgentActor(Agent):
@@ -19,7 +18,7 @@ class AgentActor(Agent):
         super().__init__(config, limits)
 
     def assign_pickled(self, shard: bytes) -> None:
-        self.assign(pickle.loads(shard))
+        self.assign(unpickle_shard(shard))
 
     def collect_pickled(self, shard: bytes) -> PickledEvents:
-        return PickledEvents(self.collect(pickle.loads(shard)))
+        return PickledEvents(self.collect(unpickle_shard(shard)))

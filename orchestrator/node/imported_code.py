@@ -16,6 +16,8 @@ from sweeps.harness.protocol import Imported, is_installed
 _MOST_HASHED = 4 * 2**20  # The start of a library has its build id.
 _DIGITS = 12
 _NOT_DATA = (".py", ".md")
+# Shared, so that a message pickles one of them, and not one for each row.
+_NO_NEWS = {each: Imports(has_untracked=each) for each in (False, True)}
 
 
 class ImportedCode:
@@ -54,7 +56,7 @@ class ImportedCode:
     def take_news(self) -> Imports:
         with self._lock:
             news, self._news = self._news, {}
-            return Imports(news, self._has_untracked)
+            return Imports(news, self._has_untracked) if news else _NO_NEWS[self._has_untracked]
 
     def _without_torch(self, template: Template, imported: Imported) -> Imported:
         """An installed torch, and what it imports at first, is checked but has its own columns."""

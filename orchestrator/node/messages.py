@@ -1,7 +1,7 @@
 """The messages between the driver and an agent."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -122,6 +122,15 @@ class Lost:
 
 
 AgentEvent = Ready | Unusable | Finished | Faulted | Notice | Lost
+
+
+def pickle_shard(shard: Sequence[Task]) -> bytes:
+    """Plain tuples pickle four times as fast as named ones, and Ray's own serializer is slower."""
+    return pickle.dumps([(task.case[:], task[1:]) for task in shard])
+
+
+def unpickle_shard(pickled: bytes) -> list[Task]:
+    return [Task(Case(*case), *rest) for case, rest in pickle.loads(pickled)]
 
 
 class PickledEvents:

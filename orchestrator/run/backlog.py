@@ -23,6 +23,7 @@ from sweeps.devices import DEVICES
 LONG_TASK_S = 1.0
 _RECENT_TASKS = 256
 _NO_ARMS: Mapping[str, Status] = MappingProxyType({})  # shared, as there may be a million cases
+_NO_NAMES: frozenset[str] = frozenset()  # likewise
 
 
 class RoundRule(NamedTuple):
@@ -95,7 +96,7 @@ class CaseProgress:
             self.round,
             self.least_cores,
             self.settled_s,
-            frozenset(self.ended),
+            frozenset(self.ended) if self.ended else _NO_NAMES,
             watches_again=self.watches_again,
         )
 

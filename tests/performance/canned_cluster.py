@@ -4,7 +4,6 @@ import collections
 import contextlib
 import gc
 import itertools
-import pickle
 import threading
 import time
 from dataclasses import replace
@@ -12,7 +11,7 @@ from dataclasses import replace
 from orchestrator.cluster.alone import ThisMachine
 from orchestrator.cluster.private_ray import PrivateRay
 from orchestrator.model.build import Build
-from orchestrator.node.messages import Finished, PickledEvents, Ready
+from orchestrator.node.messages import Finished, PickledEvents, Ready, pickle_shard, unpickle_shard
 from orchestrator.node.outbox import Outbox
 from orchestrator.run import silence
 from tests.performance.stored_runs import agent_rows
@@ -51,7 +50,7 @@ class CannedCluster(PrivateRay):
                 self._node_ids[each.node] = self._node_ids[self._real]
                 self._agents[each.node] = agent = super().start_agent(config, each)
                 if len(self._agents) % _STARTED_TOGETHER == 0:
-                    ray.get(agent._agent._actor.assign_pickled.remote(pickle.dumps([])))
+                    ray.get(agent._agent._actor.assign_pickled.remote(pickle_shard([])))
         return self._agents.pop(limits.node)
 
 
@@ -73,7 +72,7 @@ def _canned_agent(ready, rows):
             threading.Thread(target=self._work, daemon=True).start()
 
         def assign_pickled(self, shard):
-            if tasks := pickle.loads(shard):
+            if tasks := unpickle_shard(shard):
                 self._tasks.extend(tasks)
                 self._outbox.note_new_tasks()
 
