@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter
 
 from orchestrator.git.working_tree import describe_revision
 from orchestrator.model.case import Case
@@ -36,9 +36,6 @@ class NewRun:
 
 @dataclass(frozen=True)
 class Resume:
-    # Other work has a `run_id` too, and would pass for a resume if it could not be read.
-    __pydantic_config__ = ConfigDict(extra="forbid")
-
     run_id: str
     rerun_failed: bool = False
 
@@ -56,7 +53,10 @@ class ProfileCase:
 
 @dataclass(frozen=True)
 class RunRequest:
-    __pydantic_config__ = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+    # If unknown keys were ignored, an option could be lost, or a new run be read as a resume.
+    __pydantic_config__ = ConfigDict(
+        extra="forbid", ser_json_bytes="base64", val_json_bytes="base64"
+    )
 
     work: NewRun | ProfileCase | Resume
     store: str
@@ -86,15 +86,16 @@ class RunRequest:
     @classmethod
     def decode(cls, data: bytes) -> "RunRequest":
         sender, _, body = data.partition(b"\n")
-        if json.loads(sender) != sweep_version():
-            raise UsageError(
-                f"The driver has sweep {sweep_version()}, but its request is from "
-                f"{json.loads(sender)}. Install the same version on both, or restart the sender."
-            )
+        advice = "Install the same version on both, or restart the sender."
         try:
+            if json.loads(sender) != sweep_version():
+                raise UsageError(
+                    f"The driver has sweep {sweep_version()}, but its request is from "
+                    f"{json.loads(sender)}. {advice}"
+                )
             return TypeAdapter(cls).validate_python(json.loads(body))
-        except ValidationError as error:  # Two commits can have the same version number.
+        except ValueError as error:  # Two commits can have the same version number.
             raise UsageError(
-                "The driver cannot read its request, which may be from another commit of sweep. "
-                "Install the same version on both, or restart the sender."
+                "The driver cannot read its request, which is cut short or from another commit of "
+                f"sweep. {advice}"
             ) from error

@@ -47,12 +47,20 @@ def test_paths_that_are_not_utf_8_arrive_as_they_were(tmp_path):
     assert RunRequest.decode(request.encode()) == request
 
 
-def test_a_new_run_in_another_form_is_not_taken_for_a_resume(tmp_path):
+@pytest.mark.parametrize("key", [b'"plan":', b'"time_budget":', b'"fail_on":'])
+def test_a_request_with_an_unknown_key_is_refused(tmp_path, key):
     (tmp_path / "spec.yaml").write_text("benchmark: fft")
     plan = load_plan(tmp_path / "spec.yaml", tags=[], case_ids=[])
     sent = RunRequest(NewRun.of(plan, {}), "/store").encode()
     with pytest.raises(orchestrator.SweepError, match="Install the same version on both"):
-        RunRequest.decode(sent.replace(b'"plan":', b'"renamed":'))
+        RunRequest.decode(sent.replace(key, b'"renamed":'))
+
+
+def test_a_request_that_is_cut_short_is_refused():
+    sent = RunRequest(Resume("r1"), "/store").encode()
+    for length in range(len(sent)):
+        with pytest.raises(orchestrator.SweepError, match="cannot read its request"):
+            RunRequest.decode(sent[:length])
 
 
 def test_the_api_raises_its_own_error_for_a_spec_that_cannot_be_read():
