@@ -22,8 +22,8 @@ from orchestrator.store.schema import FORMAT_VERSION, REQUIRED_COLUMNS, TRIALS
 from orchestrator.store.stored_run import CASES, JOURNAL, StoredRun
 
 _BATCH_ROWS = 16_384
-# Each conversion is slow to set up. As Python objects, this many usual rows fit in the CPU's cache.
-# The largest rows take about 80 MB.
+# Each conversion is slow to set up. As Python objects, this many typical rows fit in the CPU's
+# cache. This many of the largest rows take about 80 MB.
 _CONVERTED_ROWS = 256
 _JOINED_ROWS = 1024
 _KNOWN_AFTER_THE_MERGE = {"tally", "finished_at", "stop_reason", "sha256"}
@@ -115,11 +115,14 @@ def write_dataset(run: StoredRun, record: RunRecord, trials: int) -> None:
 
 def cases_of(run: StoredRun) -> Iterator[Case]:
     """Yields the run's plan or, with a warning if that is lost, the cases that have rows."""
+    cases = run.read_cases()
     try:
-        yield from run.read_cases()
+        first = list(itertools.islice(cases, 1))
     except Damaged as error:
         run.files.warn_that(CASES, f"{error} Until then, the cases are taken from the rows.")
         yield from cases_in_rows(run)
+    else:
+        yield from itertools.chain(first, cases)  # After the first, falling back would repeat some.
 
 
 def find_case_of(run: StoredRun, prefix: str) -> Case:

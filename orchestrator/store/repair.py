@@ -31,7 +31,7 @@ def repair(run: StoredRun, cases_of_spec: Callable[[StoredRun], list[Case]]) -> 
     if has_dataset and not has_journal:
         run.journal.replace(_entries_of_dataset(run))
         repaired.append(JOURNAL)
-    if not can_read(lambda: next(run.read_cases())):
+    if not can_read(lambda: sum(1 for _ in run.read_cases())):
         _rebuild_cases(run, record, cases_of_spec(run), from_journal=not has_dataset)
         repaired.append(CASES)
     if has_journal and not has_dataset:

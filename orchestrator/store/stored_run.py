@@ -43,6 +43,14 @@ _PARSED_AT_ONCE = 2**16  # bytes of cases, which is quicker than a line at a tim
 _case_fields = operator.itemgetter("case_id", "params", "device", "threads", "tags")
 
 
+def _cases_in(file: BinaryIO) -> Iterator[Case]:
+    with file, io.BufferedReader(gzip.open(file)) as lines:
+        while some := lines.readlines(_PARSED_AT_ONCE):
+            for fields in from_json(b"[%s]" % b",".join(some)):
+                case_id, params_json, device, threads, tags = _case_fields(fields)
+                yield Case(case_id, params_json, device, threads, tuple(tags))
+
+
 class StoredRun:
     def __init__(self, storage: Storage, run_id: str, found: FoundDamage | None = None) -> None:
         self.storage = storage
@@ -111,17 +119,12 @@ class StoredRun:
         self.files.put_twice(RECORD, record.encode())
 
     def read_cases(self) -> Iterator[Case]:
-        """Raises Damaged before the first case, if at all."""
+        """Raises Damaged before the first case, unless a bad line is in an intact gzip file."""
+        way_out = self.resume_to("restores it")
         try:
-            file = self.files.read_either(CASES, self._open_cases, self.resume_to("restores it"))
+            yield from _cases_in(self.files.read_either(CASES, self._open_cases, way_out))
         except UNREADABLE as error:
-            way_out = self.resume_to("restores it")
             raise self.files.damaged(CASES, error, way_out) from None
-        with file, io.BufferedReader(gzip.open(file)) as lines:
-            while some := lines.readlines(_PARSED_AT_ONCE):
-                for fields in from_json(b"[%s]" % b",".join(some)):
-                    case_id, params_json, device, threads, tags = _case_fields(fields)
-                    yield Case(case_id, params_json, device, threads, tuple(tags))
 
     def write_cases(self, cases: Iterable[Case]) -> None:
         with self.storage.write(self._name(CASES)) as file:
@@ -138,7 +141,7 @@ class StoredRun:
         """Returns the files that it replaced."""
         readers: dict[str, Callable[[str], object]] = {
             RECORD: self._record_in,
-            CASES: lambda name: self._open_cases(name).close(),
+            CASES: lambda name: sum(1 for _ in _cases_in(self._open_cases(name))),
             IMPORTS: self._imports_in,
         }
         return [file for file, read in readers.items() if self.files.restore(file, read)]

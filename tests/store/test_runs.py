@@ -11,8 +11,10 @@ import pytest
 
 import orchestrator
 from orchestrator.model.case import Case
+from orchestrator.store.dataset import cases_of
 from orchestrator.store.export import export
 from orchestrator.store.record_copy import copy_of_record
+from orchestrator.store.repair import repair
 from orchestrator.store.runs import Store, new_run_id
 from orchestrator.store.schema import FORMAT_VERSION, TRIALS
 from tests.support.project import REPOSITORY
@@ -103,6 +105,28 @@ def test_cases_are_read_as_they_were_written_and_each_line_is_plain_json(store, 
     [path] = store.glob("*/cases.jsonl.gz")
     with gzip.open(path) as lines:
         assert [json.loads(line)["tags"] for line in lines] == [[text]] * 2
+
+
+@pytest.mark.parametrize("line", [b'{"case_id":', b"{}", b"7", b"\xff"])
+@pytest.mark.parametrize("good_lines", [0, 5000])
+def test_a_bad_line_in_an_intact_gzip_file_is_named_and_repaired(store, line, good_lines):
+    run = Store(store).find("latest")
+    cases = list(run.read_cases())
+    run.write_cases(cases)  # with a spare
+    [path] = store.glob("*/cases.jsonl.gz")
+    good = gzip.decompress(path.read_bytes()).splitlines(keepends=True)[0]
+    path.write_bytes(gzip.compress(good * good_lines + line + b"\n"))
+    named = pytest.raises(orchestrator.SweepError, match=r"cases\.jsonl\.gz is damaged.*resume")
+    with named:
+        list(run.read_cases())
+    if good_lines:  # Some cases are already out, so those in the rows would repeat them.
+        with named:
+            list(cases_of(run))
+    else:
+        assert set(cases_of(run)) == set(cases)
+    with run.writing():
+        assert repair(run, lambda _: []) == [str(path)]
+    assert list(run.read_cases()) == cases
 
 
 def test_runs_that_start_in_one_second_have_different_ids():
