@@ -1,4 +1,4 @@
-"""JSON for the files with a line for each case or trial. pydantic is several times faster at it."""
+"""Reads and writes the lines of a run's files with pydantic, which is faster than `json`."""
 
 import json
 from typing import Any
@@ -16,5 +16,5 @@ def to_json(value: object) -> bytes:
 def from_json(text: bytes) -> Any:
     try:
         return pydantic_core.from_json(text, cache_strings="keys")
-    except ValueError:
+    except ValueError:  # likewise
         return json.loads(text)
